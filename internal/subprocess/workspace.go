@@ -1,0 +1,115 @@
+package subprocess
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/playloop-io/playloop/runner"
+)
+
+// Workspace is the private folder of one run.
+type Workspace struct {
+	Dir string
+	// Env is the run's environment, with the temporary folder and the kubeconfig set.
+	Env Env
+	err error
+}
+
+// NewWorkspace prepares a folder for req. The caller must Remove it.
+func NewWorkspace(req runner.Request, env Env) (*Workspace, error) {
+	if req.Object == nil {
+		return nil, errors.New("the request has no Object")
+	}
+	var kubeconfig []byte
+	if req.Cluster != nil {
+		var err error
+		if kubeconfig, err = req.Kubeconfig(); err != nil {
+			return nil, err
+		}
+	}
+	dir, err := TempDir("playloop-run-")
+	if err != nil {
+		return nil, err
+	}
+	w := &Workspace{Dir: dir}
+	w.Env = env.With("TMPDIR", w.Mkdir("tmp"))
+	if kubeconfig != nil {
+		file := w.Write("kubeconfig", kubeconfig)
+		w.Env = w.Env.With("KUBECONFIG", file).With("K8S_AUTH_KUBECONFIG", file).bypassingProxy()
+	}
+	return w, nil
+}
+
+// TempDir makes a private folder, and returns its absolute path.
+func TempDir(prefix string) (string, error) {
+	dir, err := os.MkdirTemp("", prefix)
+	if err != nil {
+		return "", TempError(err)
+	}
+	return filepath.Abs(dir)
+}
+
+// TempError explains a failure to write under the temporary folder.
+func TempError(err error) error {
+	return fmt.Errorf("the temporary folder %s is full or not writable: mount an emptyDir there, or set TMPDIR: %w", os.TempDir(), err)
+}
+
+// Write stores a private file and returns its path. Err reports a failure.
+func (w *Workspace) Write(name string, content []byte) string {
+	path := filepath.Join(w.Dir, name)
+	w.err = cmp.Or(w.err, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+// Mkdir makes a private folder and returns its path. Err reports a failure.
+func (w *Workspace) Mkdir(name string) string {
+	path := filepath.Join(w.Dir, name)
+	w.err = cmp.Or(w.err, os.Mkdir(path, 0o700))
+	return path
+}
+
+// Err returns the first failure of Write or Mkdir.
+func (w *Workspace) Err() error {
+	if w.err != nil {
+		return TempError(w.err)
+	}
+	return nil
+}
+
+// Remove deletes the folder.
+func (w *Workspace) Remove() { _ = os.RemoveAll(w.Dir) }
+
+// Env is a list of KEY=value, in which the last of a key counts.
+type Env []string
+
+// Get returns the value of key, or "".
+func (e Env) Get(key string) string {
+	for _, entry := range slices.Backward(e) {
+		if value, ok := strings.CutPrefix(entry, key+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// With returns a copy with key set.
+func (e Env) With(key, value string) Env { return append(slices.Clip(e), key+"="+value) }
+
+// bypassingProxy exempts the gateway from a web proxy. Go clients do so unasked, Python's does not.
+func (e Env) bypassingProxy() Env {
+	if cmp.Or(e.Get("HTTPS_PROXY"), e.Get("https_proxy"), e.Get("HTTP_PROXY"), e.Get("http_proxy")) == "" {
+		return e
+	}
+	exempt := cmp.Or(e.Get("no_proxy"), e.Get("NO_PROXY"))
+	if exempt != "*" && !strings.Contains(exempt, "127.0.0.1") {
+		exempt = strings.TrimPrefix(exempt+",127.0.0.1", ",")
+		e = e.With("no_proxy", exempt).With("NO_PROXY", exempt)
+	}
+	// Some releases of the Python client read the proxy from the environment but not the exemptions.
+	return e.With("K8S_AUTH_NO_PROXY", cmp.Or(e.Get("K8S_AUTH_NO_PROXY"), exempt))
+}

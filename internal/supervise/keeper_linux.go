@@ -1,0 +1,62 @@
+package supervise
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+)
+
+// executable still works once the file has been replaced or deleted.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+func becomeSubreaper() error {
+	const prSetChildSubreaper = 36
+	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, prSetChildSubreaper, 1, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
+
+// killDescendants kills children until there are none: each death hands us the next generation.
+func killDescendants(int) {
+	for {
+		if _, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); errors.Is(err, syscall.ECHILD) {
+			return
+		}
+		var killed []int
+		for _, pid := range children() {
+			if syscall.Kill(pid, syscall.SIGKILL) == nil {
+				killed = append(killed, pid)
+			}
+		}
+		if len(killed) == 0 { // what is left has become another user
+			return
+		}
+		for _, pid := range killed {
+			_, _ = syscall.Wait4(pid, nil, 0, nil)
+		}
+	}
+}
+
+func children() (pids []int) {
+	self := strconv.Itoa(os.Getpid())
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		// The state and the parent follow the name, which is in brackets and may hold anything.
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && string(fields[1]) == self {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

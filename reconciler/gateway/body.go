@@ -1,0 +1,173 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	jsonType      = runtime.ContentTypeJSON
+	protobufMagic = "k8s\x00"
+	// maxBody is the API server's own limit.
+	maxBody = 3 << 20
+)
+
+// unwrapProtobuf returns the envelope of a body, or nil if the body is not protobuf.
+func unwrapProtobuf(body []byte) *runtime.Unknown {
+	var envelope runtime.Unknown
+	if inner, ok := bytes.CutPrefix(body, []byte(protobufMagic)); !ok || envelope.Unmarshal(inner) != nil {
+		return nil
+	}
+	return &envelope
+}
+
+// objectsIn returns the metadata of the objects in a response: one object, a
+// list, or the Status that answers a deletion.
+func objectsIn(body []byte) []metav1.PartialObjectMetadata {
+	var all struct {
+		metav1.PartialObjectMetadata
+		Items   []metav1.PartialObjectMetadata `json:"items"`
+		Details *metav1.StatusDetails          `json:"details"`
+	}
+	// A field that does not decode is left empty, which is all that callers need.
+	switch envelope := unwrapProtobuf(body); {
+	case envelope == nil:
+		_ = json.Unmarshal(body, &all)
+	case envelope.Kind == "Status":
+		var status metav1.Status
+		_ = status.Unmarshal(envelope.Raw)
+		all.Details = status.Details
+	case strings.HasSuffix(envelope.Kind, "List"):
+		// In protobuf, every list and every object begins as these two do.
+		var list metav1.PartialObjectMetadataList
+		_ = list.Unmarshal(envelope.Raw)
+		all.Items = list.Items
+	default:
+		_ = all.Unmarshal(envelope.Raw)
+		all.APIVersion, all.Kind = envelope.APIVersion, envelope.Kind
+	}
+	if all.UID == "" && all.Details != nil {
+		all.UID = all.Details.UID
+	}
+	if all.UID == "" {
+		return all.Items
+	}
+	return []metav1.PartialObjectMetadata{all.PartialObjectMetadata}
+}
+
+// editOwners lets edit change the owners and annotations of the object in a
+// request, and leaves all else as it was sent. YAML comes back as JSON.
+func editOwners(body []byte, header http.Header, edit func(*metav1.ObjectMeta)) ([]byte, error) {
+	if envelope := unwrapProtobuf(body); envelope != nil {
+		return editProtobuf(envelope, edit)
+	}
+	var err error
+	if mediaType(header) == runtime.ContentTypeYAML {
+		if body, err = yaml.YAMLToJSON(body); err != nil {
+			return nil, err
+		}
+		header.Set("Content-Type", jsonType)
+	}
+	var object, metadata map[string]json.RawMessage
+	if err := json.Unmarshal(body, &object); err != nil || object == nil {
+		return nil, cmp.Or(err, errors.New("no object"))
+	}
+	var meta metav1.ObjectMeta
+	if sent := object["metadata"]; sent != nil {
+		if err := errors.Join(json.Unmarshal(sent, &metadata), json.Unmarshal(sent, &meta)); err != nil {
+			return nil, err
+		}
+	}
+	if edit(&meta); metadata == nil {
+		metadata = map[string]json.RawMessage{}
+	}
+	// What was decoded from JSON encodes again.
+	metadata["ownerReferences"], _ = json.Marshal(meta.OwnerReferences)
+	metadata["annotations"], _ = json.Marshal(meta.Annotations)
+	object["metadata"], _ = marshalVerbatim(metadata)
+	return marshalVerbatim(object)
+}
+
+// marshalVerbatim leaves <, > and & alone: escaping them could push a body over the limit.
+func marshalVerbatim(value any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return out.Bytes(), err
+}
+
+// editProtobuf needs no scheme: the metadata is field 1 of every kind, and is written first.
+func editProtobuf(envelope *runtime.Unknown, edit func(*metav1.ObjectMeta)) ([]byte, error) {
+	number, wire, tagSize := protowire.ConsumeTag(envelope.Raw)
+	if number != 1 || wire != protowire.BytesType {
+		return nil, errors.New("no metadata")
+	}
+	encoded, size := protowire.ConsumeBytes(envelope.Raw[tagSize:])
+	var meta metav1.ObjectMeta
+	if err := cmp.Or(protowire.ParseError(size), meta.Unmarshal(encoded)); err != nil {
+		return nil, err
+	}
+	edit(&meta)
+	encoded, err := meta.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	envelope.Raw = append(protowire.AppendBytes(bytes.Clone(envelope.Raw[:tagSize]), encoded), envelope.Raw[tagSize+size:]...)
+	encoded, err = envelope.Marshal()
+	return append([]byte(protobufMagic), encoded...), err
+}
+
+func setRequestBody(req *http.Request, body []byte) {
+	req.ContentLength, req.TransferEncoding = int64(len(body)), nil
+	req.GetBody = func() (io.ReadCloser, error) {
+		if len(body) == 0 {
+			return http.NoBody, nil
+		}
+		return io.NopCloser(bytes.NewReader(body)), nil
+	}
+	req.Body, _ = req.GetBody()
+}
+
+// buffer reads a response's body and leaves it readable.
+func buffer(resp *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(resp.Body)
+	_ = resp.Body.Close()
+	setResponseBody(resp, body)
+	return body, err
+}
+
+func setResponseBody(resp *http.Response, body []byte) {
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
+}
+
+func statusBody(err *apierrors.StatusError) []byte {
+	status := err.ErrStatus
+	status.APIVersion, status.Kind = "v1", "Status"
+	body, _ := json.Marshal(status) // plain fields
+	return body
+}
+
+// refusal answers a request as the API server would.
+func refusal(req *http.Request, err *apierrors.StatusError) *http.Response {
+	code := int(err.ErrStatus.Code)
+	resp := &http.Response{
+		StatusCode: code, Status: strconv.Itoa(code) + " " + http.StatusText(code), Request: req,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{"Content-Type": {jsonType}},
+	}
+	setResponseBody(resp, statusBody(err))
+	return resp
+}

@@ -1,0 +1,179 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/transport"
+)
+
+// roundTripper is the one way from a run to the API server.
+type roundTripper struct{ *Session }
+
+func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
+	s.inFlight.RLock()
+	defer s.inFlight.RUnlock()
+	c := parseCall(req, s.gateway.server.Path)
+	if refused := s.admit(req, c); refused != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return refusal(req, refused), nil
+	}
+	// A watch or an exec outlives this call, but not the session.
+	ctx, cancel := context.WithCancel(req.Context())
+	detach := context.AfterFunc(s.ctx, cancel)
+	release := func() { detach(); cancel() }
+	req = req.Clone(ctx)
+	req.Header.Del("Authorization")
+
+	resp, err := s.route(req, c)
+	switch {
+	case err != nil:
+		release()
+	case resp.StatusCode == http.StatusSwitchingProtocols: // the body must stay writable
+		context.AfterFunc(ctx, func() { _ = resp.Body.Close(); release() })
+	default:
+		resp.Body = releasingBody{resp.Body, release}
+	}
+	return resp, err
+}
+
+func (s *Session) admit(req *http.Request, c call) *apierrors.StatusError {
+	if s.ctx.Err() != nil {
+		return apierrors.NewUnauthorized("the run has ended")
+	}
+	// client-go leaves a request alone that already has such a header.
+	if s.identity != nil || s.gateway.config.Impersonate.UserName != "" {
+		for name := range req.Header {
+			if strings.HasPrefix(strings.ToLower(name), "impersonate-") {
+				return apierrors.NewForbidden(c.resource.GroupResource(), c.name, errors.New("a run may not choose its own identity"))
+			}
+		}
+	}
+	if c.streams() {
+		return nil
+	}
+	if req.ContentLength > maxBody {
+		return tooLarge()
+	}
+	if strings.HasSuffix(mediaType(req.Header), "cbor") { // client-go then falls back to JSON
+		return apierrors.NewGenericServerResponse(http.StatusUnsupportedMediaType, req.Method, schema.GroupResource{}, "", "the gateway takes JSON, YAML and protobuf", 0, false)
+	}
+	return nil
+}
+
+func tooLarge() *apierrors.StatusError {
+	return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBody))
+}
+
+func (s *Session) route(req *http.Request, c call) (*http.Response, error) {
+	if c.streams() {
+		return s.forward(req)
+	}
+	req.Header.Del("Accept-Encoding") // the transport then unpacks the response for us
+	if c.method == http.MethodGet || c.method == http.MethodHead {
+		return s.read(req, c)
+	}
+	return s.write(req, c)
+}
+
+// forward sends a request on, with the identity of the run.
+func (s *Session) forward(req *http.Request) (*http.Response, error) {
+	next := s.gateway.transport
+	if req.Header.Get("Upgrade") != "" {
+		next = s.gateway.upgrades
+	}
+	if s.identity != nil {
+		next = transport.NewImpersonatingRoundTripper(*s.identity, next)
+	}
+	return next.RoundTrip(req)
+}
+
+// exchange forwards a request and returns the whole body of the response as well.
+func (s *Session) exchange(req *http.Request, c call) (*http.Response, []byte, error) {
+	resp, err := s.forward(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := buffer(resp)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.isSecret() {
+		learnSecretsInBody(&s.secrets, body)
+	}
+	return resp, body, nil
+}
+
+func (s *Session) read(req *http.Request, c call) (*http.Response, error) {
+	if c.watch {
+		resp, err := s.forward(req)
+		if err == nil && c.isSecret() && resp.StatusCode == http.StatusOK {
+			resp.Body = newSecretWatch(resp, &s.secrets)
+		}
+		return resp, err
+	}
+	referenced := s.notes.willRead(req, c)
+	if !referenced && !c.isSecret() && !s.notes.needsWatch(c) {
+		return s.forward(req)
+	}
+	resp, body, err := s.exchange(req, c)
+	// After a restart, a read is all that shows a child. If its watch starts
+	// only now, read again: a change in between would never be seen.
+	if err == nil && s.notes.needsWatch(c) && s.owner.mentionedIn(body) && s.notes.watch(req.Context(), c) {
+		resp, body, err = s.exchange(req, c)
+	}
+	if err == nil && referenced {
+		s.notes.didRead(objectsIn(body))
+	}
+	return resp, err
+}
+
+func (s *Session) write(req *http.Request, c call) (*http.Response, error) {
+	var body []byte
+	if req.Body != nil {
+		var err error
+		body, err = io.ReadAll(io.LimitReader(req.Body, maxBody+1))
+		_ = req.Body.Close()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(body) > maxBody {
+		return refusal(req, tooLarge()), nil
+	}
+	if c.isSecret() {
+		learnSecretsInBody(&s.secrets, body)
+	}
+	body, err := s.stamp(req, c, body)
+	if err != nil {
+		return nil, err
+	}
+	setRequestBody(req, body)
+	// The watch comes first, so that it misses nothing that follows the write.
+	if s.stamps && c.mayCreate() && !c.dryRun && s.notes.needsWatch(c) {
+		s.notes.watch(req.Context(), c)
+	}
+	resp, answer, err := s.exchange(req, c)
+	if err != nil || resp.StatusCode/100 != 2 || c.dryRun {
+		return resp, err
+	}
+	return s.afterWrite(req, c, resp, objectsIn(answer))
+}
+
+type releasingBody struct {
+	io.ReadCloser
+	release func()
+}
+
+func (b releasingBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
+}

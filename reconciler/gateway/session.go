@@ -1,0 +1,139 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/playloop-io/playloop/internal/redact"
+)
+
+// Session is one run's access to the API server. It is a runner.Cluster.
+type Session struct {
+	gateway *Gateway
+	owner   owner
+	// stamps is false for a cleanup: its creations would be collected with the owner.
+	stamps   bool
+	identity *transport.ImpersonationConfig
+	secrets  redact.Secrets
+	notes    *notes // nil without a Tracker
+
+	ctx      context.Context
+	end      context.CancelFunc
+	inFlight sync.RWMutex // held for reading by each request
+	close    sync.Once
+
+	mu     sync.Mutex
+	client client.Client
+	proxy  *proxy
+	token  string
+}
+
+// Open starts a session for a run of obj. The caller must close it when the run ends.
+func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error) {
+	if g.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	kind, err := apiutil.GVKForObject(obj, g.scheme)
+	if err != nil {
+		return nil, err
+	}
+	if obj.GetUID() == "" {
+		return nil, fmt.Errorf("%s %s has no UID and can own nothing: pass an object that was read from the API server", kind.Kind, obj.GetName())
+	}
+	s := &Session{
+		gateway: g,
+		owner:   owner{kind: kind, key: client.ObjectKeyFromObject(obj), uid: obj.GetUID()},
+		stamps:  !g.options.NoOwners && obj.GetDeletionTimestamp() == nil,
+	}
+	if s.identity, err = g.identityFor(ctx, obj); err != nil {
+		return nil, fmt.Errorf("choosing the identity of the run: %w", err)
+	}
+	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		if err != nil {
+			return nil, err
+		}
+		learnSecrets(&s.secrets, fields)
+	}
+	s.ctx, s.end = context.WithCancel(g.ctx)
+	return s, nil
+}
+
+func (g *Gateway) identityFor(ctx context.Context, obj client.Object) (*transport.ImpersonationConfig, error) {
+	if g.options.Impersonate == nil {
+		return nil, nil
+	}
+	as, err := g.options.Impersonate(ctx, obj)
+	if err != nil {
+		return nil, err
+	}
+	if as.UserName == "" {
+		return nil, errors.New("the Impersonate function returned no user name")
+	}
+	return &transport.ImpersonationConfig{UserName: as.UserName, UID: as.UID, Groups: as.Groups, Extra: as.Extra}, nil
+}
+
+// Client returns a client that calls the session directly, with no proxy between.
+func (s *Session) Client() (client.Client, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	if s.client == nil {
+		g := s.gateway
+		config := &rest.Config{Host: g.server.String(), UserAgent: g.config.UserAgent, ContentConfig: g.config.ContentConfig, QPS: -1}
+		s.client, err = client.New(config, client.Options{Scheme: g.scheme, Mapper: g.mapper, HTTPClient: &http.Client{Transport: roundTripper{s}}})
+	}
+	return s.client, err
+}
+
+// Config returns a configuration that leads to the proxy, with a token that ends with the session.
+func (s *Session) Config() (*rest.Config, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return nil, errors.New("the run has ended")
+	}
+	if s.proxy == nil {
+		proxy, err := s.gateway.startProxy()
+		if err != nil {
+			return nil, err
+		}
+		s.proxy, s.token = proxy, proxy.admit(s)
+		s.secrets.Add([]byte(s.token))
+	}
+	return &rest.Config{
+		Host: s.proxy.url, BearerToken: s.token, QPS: -1,
+		TLSClientConfig: rest.TLSClientConfig{CAData: s.proxy.certificate},
+	}, nil
+}
+
+// Mask hides the values of the Secrets that the session has seen, raw and in
+// base64. Values shorter than four bytes are hidden only in base64.
+func (s *Session) Mask(text string) string { return s.secrets.Mask(text) }
+
+// Close ends the session's requests. Later ones get 401.
+func (s *Session) Close() {
+	s.close.Do(func() {
+		s.end()
+		s.inFlight.Lock()
+		defer s.inFlight.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.proxy != nil {
+			s.proxy.dismiss(s.token)
+		}
+		if s.notes != nil {
+			s.notes.close()
+		}
+	})
+}

@@ -1,0 +1,118 @@
+package reconciler
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/reconciler/finalizer"
+	"github.com/playloop-io/playloop/reconciler/gateway"
+	"github.com/playloop-io/playloop/status"
+)
+
+// Annotations that a user sets on an object.
+const (
+	// PausedAnnotation, set to "true", stops all runs of an object, cleanup included.
+	PausedAnnotation = "playloop.io/paused"
+	// RunAnnotation brings one run for each new value, also when the object is stalled.
+	RunAnnotation = "playloop.io/run"
+)
+
+// Options configure a [Reconciler]. Every zero value is a good default.
+type Options struct {
+	// Name labels the controller's logs, metrics and Events, and must be
+	// unique in the process. The default is the kind in lower case.
+	Name string
+	// Finalizers are added before any work, and run in order on deletion.
+	Finalizers finalizer.Chain
+	// Status chooses the conditions. The default is [status.Standard], or
+	// [status.None] for a built-in kind, whose status is someone else's.
+	Status status.Policy
+	// Observer receives the events of all runs. The default is [events.Log].
+	Observer events.Handler
+	// Selector limits the objects by label. One that does not match is left
+	// alone, cleanup included. The default is all. See also [Shard].
+	Selector labels.Selector
+	// Namespaces limits the objects, and has children watched namespace by
+	// namespace. Give the manager's cache the same list. The default is all
+	// that the cache holds.
+	Namespaces []string
+	// Timeout fails a run that takes longer. The default is none.
+	Timeout time.Duration
+	// Workers is how many objects run at a time. The default is GOMAXPROCS.
+	Workers int
+	// Drain is how long a run may go on once the manager stops. The default
+	// is 20 seconds, within the manager's own 30. Negative means not at all.
+	Drain time.Duration
+	// Backoff makes the waits between one object's retries. backoff.Stop
+	// stalls the object, except in a cleanup, which always retries. The
+	// default is [DefaultBackoff].
+	Backoff func() backoff.BackOff
+	// Triggers say what brings a run, besides the object itself.
+	Triggers Triggers
+	// Gateway is one to share or to configure, and is the caller's to close.
+	// The default is a new one that stops with the manager.
+	Gateway *gateway.Gateway
+}
+
+// Triggers say what brings a run. A new or edited spec, a deletion and
+// [RunAnnotation] always do.
+type Triggers struct {
+	// Resync returns the time after which a healthy object runs again, or zero
+	// for never. Up to a tenth is added to spread the load. The default is ten hours.
+	Resync func(client.Object) time.Duration
+	// Annotations makes any change to the object's annotations bring a run.
+	Annotations bool
+	// Watch says which children and references are followed. The default is all children.
+	Watch gateway.Watch
+	// Sources are the author's own. Each object that they enqueue is run.
+	Sources []source.Source
+}
+
+// DefaultBackoff waits one second, doubles that up to five minutes, and never stops.
+func DefaultBackoff() backoff.BackOff {
+	return backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(time.Second), backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0.1),
+		backoff.WithMaxInterval(5*time.Minute), backoff.WithMaxElapsedTime(0))
+}
+
+func (o Options) withDefaults(kind string) Options {
+	o.Name = cmp.Or(o.Name, strings.ToLower(kind))
+	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
+	o.Drain = cmp.Or(o.Drain, 20*time.Second)
+	if o.Observer == nil {
+		o.Observer = events.Log()
+	}
+	if o.Selector == nil {
+		o.Selector = labels.Everything()
+	}
+	if o.Backoff == nil {
+		o.Backoff = DefaultBackoff
+	}
+	if o.Triggers.Resync == nil {
+		o.Triggers.Resync = func(client.Object) time.Duration { return 10 * time.Hour }
+	}
+	o.Triggers.Watch.ByNamespace = o.Triggers.Watch.ByNamespace || o.limitsNamespaces()
+	return o
+}
+
+func (o Options) limitsNamespaces() bool {
+	return len(o.Namespaces) > 0 && !slices.Contains(o.Namespaces, "")
+}
+
+// covers reports whether obj is this reconciler's to run.
+func (o Options) covers(obj client.Object) bool {
+	inNamespace := !o.limitsNamespaces() || obj.GetNamespace() == "" || slices.Contains(o.Namespaces, obj.GetNamespace())
+	return inNamespace && o.Selector.Matches(labels.Set(obj.GetLabels()))
+}
+
+func isPaused(obj client.Object) bool   { return obj.GetAnnotations()[PausedAnnotation] == "true" }
+func isDeleting(obj client.Object) bool { return obj.GetDeletionTimestamp() != nil }

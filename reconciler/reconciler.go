@@ -1,0 +1,74 @@
+// Package reconciler puts a [runner.Runner] behind a controller-runtime controller.
+//
+// [Register] is all that most operators need. It gives ownership, drift
+// repair, retries, finalizers, conditions, Kubernetes Events, metrics and logs.
+package reconciler
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/playloop-io/playloop/reconciler/gateway"
+	"github.com/playloop-io/playloop/runner"
+	"github.com/playloop-io/playloop/status"
+)
+
+// Reconciler runs one runner for the objects of one kind. Its controller must
+// watch [Reconciler.Source], which tells it why an object was enqueued: a call
+// for which it knows no cause runs nothing.
+type Reconciler struct {
+	options   Options
+	runner    runner.Runner
+	kind      schema.GroupVersionKind
+	prototype client.Object
+
+	cache    cache.Cache
+	client   client.Client // its reads are live
+	status   *status.Writer
+	tracker  *gateway.Tracker
+	recorder record.EventRecorder
+	metrics  runMetrics
+	ledger   *ledger
+	queue    queue
+	// lifetime ends once the manager waits for no run any more.
+	lifetime context.Context
+}
+
+// Reconcile runs the object if a run is due, and otherwise says when one is.
+func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	obj, err := r.load(ctx, req.NamespacedName)
+	switch {
+	case errors.Is(err, errNotOurs):
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	case errors.Is(err, errNothingDue):
+		return r.idle(ctx, obj), nil
+	case err != nil:
+		return retrySoon(), err
+	case isPaused(obj):
+		r.pause(ctx, obj)
+		return r.idle(ctx, obj), nil
+	}
+
+	if err := r.options.Finalizers.Add(ctx, r.client, obj); err != nil {
+		return retrySoon(), r.cannotStart(ctx, obj, err)
+	}
+	if errors.Is(ctx.Err(), context.Canceled) { // the manager is stopping
+		return reconcile.Result{}, nil
+	}
+	turn, due := r.ledger.start(obj)
+	if !due {
+		return r.idle(ctx, obj), nil
+	}
+	if err := r.run(ctx, obj, turn); err != nil {
+		// controller-runtime counts the error and comes back at once. The ledger keeps the real wait.
+		return retrySoon(), err
+	}
+	return r.idle(ctx, obj), nil
+}

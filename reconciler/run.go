@@ -1,0 +1,146 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/internal/drain"
+	"github.com/playloop-io/playloop/internal/failure"
+	"github.com/playloop-io/playloop/internal/redact"
+	"github.com/playloop-io/playloop/internal/text"
+	"github.com/playloop-io/playloop/runner"
+)
+
+var errMoved = errors.New("the object now belongs to another operator")
+
+// run takes one turn from the first status write to the last. It returns the run's failure.
+func (r *Reconciler) run(parent context.Context, obj client.Object, t turn) error {
+	id := rand.String(10)
+	parent = log.IntoContext(parent, log.FromContext(parent).WithValues("run", id))
+	ctx, stop := r.runContext(parent, obj)
+	defer stop()
+
+	if !t.healthy {
+		// End reports a status that cannot be written. The work is worth doing without one.
+		if err := r.status.Begin(ctx, obj); apierrors.IsNotFound(err) {
+			r.forget(client.ObjectKeyFromObject(obj))
+			return nil
+		}
+	}
+	log.FromContext(ctx).Info("Run started", "cause", t.cause.String(), "generation", obj.GetGeneration(), "attempt", t.attempt)
+	done := r.metrics.started(t.cause)
+	res, err := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.attempt, Cause: t.cause})
+
+	if why := interruption(ctx, err); why != nil {
+		done("interrupted")
+		log.FromContext(ctx).Info("Run interrupted", "reason", why.Error())
+		r.forget(client.ObjectKeyFromObject(obj))
+		return nil
+	}
+	phase, err := r.conclude(ctx, obj, res, err)
+	done(string(phase))
+	return err
+}
+
+// runContext outlives the manager's context by the drain time, but not the manager's patience.
+func (r *Reconciler) runContext(parent context.Context, obj client.Object) (context.Context, func()) {
+	ctx, cancel := drain.After(parent, r.options.Drain)
+	detach := context.AfterFunc(r.lifetime, func() { cancel(drain.ErrStopping) })
+	var running *entry
+	r.ledger.of(obj, func(e *entry) { running, e.cancel = e, cancel })
+	return ctx, func() {
+		r.ledger.mu.Lock()
+		running.cancel = nil
+		r.ledger.mu.Unlock()
+		detach()
+		cancel(nil)
+	}
+}
+
+// interruption returns why a run's outcome must not be reported: a shutdown is not a failure.
+func interruption(ctx context.Context, err error) error {
+	cause := context.Cause(ctx)
+	if errors.Is(cause, errMoved) || errors.Is(cause, drain.ErrStopping) {
+		return cause
+	}
+	select {
+	case <-drain.Begun(ctx):
+		if errors.Is(err, drain.ErrStopping) {
+			return err
+		}
+	default:
+	}
+	return nil
+}
+
+// execute calls the runner, or the cleanups, inside a gateway session. Nothing that it returns quotes a Secret.
+func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.Request) (res runner.Result, err error) {
+	if r.options.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, r.options.Timeout, timeoutError(r.options.Timeout))
+		defer cancel()
+	}
+	var secrets redact.Masker = &redact.Secrets{}
+	defer func() {
+		if value := recover(); value != nil {
+			res, err = runner.Result{}, fmt.Errorf("panic: %v", value)
+			log.FromContext(ctx).Error(redact.Error(secrets, err), "The runner panicked", "stack", string(debug.Stack()))
+		}
+		if cause := context.Cause(ctx); err != nil && errors.Is(cause, context.DeadlineExceeded) && !errors.Is(err, cause) {
+			err = fmt.Errorf("%w: %w", cause, err)
+		}
+		res, err = masked(secrets, res), redact.Error(secrets, failure.Explain(err))
+	}()
+
+	if req.Object, err = r.privateCopy(obj); err != nil {
+		return res, reconcile.TerminalError(fmt.Errorf("the object does not fit the Go type %T: %w", r.prototype, err))
+	}
+	session, err := r.tracker.Open(ctx, req.Object)
+	if err != nil {
+		return res, err
+	}
+	defer session.Close()
+	secrets, req.Cluster, req.Observer = session, session, r.observer(obj, session)
+	if !isDeleting(obj) {
+		return r.runner.Run(ctx, req)
+	}
+	return r.options.Finalizers.Finalize(ctx, r.client, req, func(res runner.Result) {
+		_ = r.status.End(ctx, obj, masked(session, res), nil) // tried again, and reported, if the object stays
+	})
+}
+
+// observer masks events for the author's handler, and shows warnings on the object.
+func (r *Reconciler) observer(obj client.Object, secrets redact.Masker) events.Handler {
+	return events.HandlerFunc(func(ctx context.Context, event events.Event) {
+		event = redact.Event(secrets, event)
+		if warning, ok := event.(events.Warning); ok {
+			r.recorder.Event(r.reference(obj), corev1.EventTypeWarning, "Warning", text.Cut(warning.Message, text.MaxMessage))
+		}
+		r.options.Observer.Handle(ctx, event)
+	})
+}
+
+func masked(secrets redact.Masker, res runner.Result) runner.Result {
+	res.Message, res.Outputs = secrets.Mask(res.Message), nil
+	res.Conditions = append(res.Conditions[:0:0], res.Conditions...)
+	for i := range res.Conditions {
+		res.Conditions[i].Message = secrets.Mask(res.Conditions[i].Message)
+	}
+	return res
+}
+
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string { return fmt.Sprintf("timed out after %v", time.Duration(e)) }
+func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }

@@ -1,0 +1,171 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/playloop-io/playloop/internal/fingerprint"
+	"github.com/playloop-io/playloop/internal/live"
+	"github.com/playloop-io/playloop/reconciler/gateway"
+	"github.com/playloop-io/playloop/runner"
+	"github.com/playloop-io/playloop/status"
+)
+
+type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Source returns every trigger, the kind itself included, for one controller of your own.
+// Put further sources in [Triggers.Sources], not on that controller.
+func (r *Reconciler) Source() source.SyncingSource {
+	return triggers{r, source.Kind(r.cache, r.newObject(), &objectHandler{r})}
+}
+
+type triggers struct {
+	*Reconciler
+	objects source.SyncingSource
+}
+
+func (t triggers) String() string { return "playloop triggers of " + t.kind.Kind }
+
+func (t triggers) Start(ctx context.Context, q workQueue) error {
+	t.queue.attach(q)
+	for _, own := range t.options.Triggers.Sources {
+		if err := own.Start(ctx, externalQueue{q, t.Reconciler}); err != nil {
+			return fmt.Errorf("starting the source %v: %w", own, err)
+		}
+	}
+	return t.objects.Start(ctx, q)
+}
+
+func (t triggers) WaitForSync(ctx context.Context) error {
+	for _, each := range append([]source.Source{t.objects}, t.options.Triggers.Sources...) {
+		if syncing, ok := each.(source.SyncingSource); ok {
+			if err := syncing.WaitForSync(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// objectHandler follows the objects themselves.
+type objectHandler struct{ *Reconciler }
+
+func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQueue) {
+	if !h.options.covers(e.Object) {
+		return
+	}
+	priority := 0
+	if e.IsInInitialList && h.isSettled(e.Object) {
+		priority = handler.LowPriority
+		h.ledger.of(e.Object, func(entry *entry) {
+			if entry.phase == "" && entry.cancel == nil {
+				entry.settled, entry.generation, entry.request = true, e.Object.GetGeneration(), e.Object.GetAnnotations()[RunAnnotation]
+			}
+		})
+	}
+	h.queue.add(client.ObjectKeyFromObject(e.Object), priority)
+}
+
+// isSettled reports an object with nothing left over from before a restart.
+func (h *objectHandler) isSettled(obj client.Object) bool {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	current, _ := fields["status"].(map[string]any)
+	return err == nil && !isDeleting(obj) && h.options.Status.Succeeded(current, obj.GetGeneration())
+}
+
+func (h *objectHandler) Update(_ context.Context, e event.UpdateEvent, _ workQueue) {
+	old, obj := e.ObjectOld, e.ObjectNew
+	switch {
+	case old.GetResourceVersion() == obj.GetResourceVersion():
+		return
+	case !h.options.covers(obj):
+		if !h.options.covers(old) {
+			return
+		}
+		h.interruptIfMoved(obj)
+	case h.edited(old, obj):
+		h.ledger.of(obj, func(e *entry) { e.edits = append(e.edits, obj.GetResourceVersion()) })
+	case !mayMatter(old, obj):
+		return
+	}
+	h.queue.add(client.ObjectKeyFromObject(obj), 0)
+}
+
+// edited reports a change that brings a run although no generation shows it.
+func (h *objectHandler) edited(old, obj client.Object) bool {
+	if old.GetUID() != obj.GetUID() {
+		return false
+	}
+	if obj.GetGeneration() == 0 { // such as a Secret
+		return contentOf(old) != contentOf(obj)
+	}
+	return h.options.Triggers.Annotations && !maps.Equal(old.GetAnnotations(), obj.GetAnnotations())
+}
+
+func contentOf(obj client.Object) fingerprint.Sum {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // it was decoded from the same
+	return fingerprint.Content(fields)
+}
+
+// mayMatter is false for a change to the status alone, and for a finalizer that was added.
+func mayMatter(old, obj client.Object) bool {
+	lost := func(name string) bool { return !slices.Contains(obj.GetFinalizers(), name) }
+	return old.GetUID() != obj.GetUID() || old.GetGeneration() != obj.GetGeneration() || isDeleting(old) != isDeleting(obj) ||
+		!maps.Equal(old.GetAnnotations(), obj.GetAnnotations()) || !maps.Equal(old.GetLabels(), obj.GetLabels()) ||
+		slices.ContainsFunc(old.GetFinalizers(), lost)
+}
+
+func (h *objectHandler) Delete(_ context.Context, e event.DeleteEvent, _ workQueue) {
+	if !h.options.Selector.Empty() { // to a shard's cache, relabelling looks like deletion
+		h.interruptIfMoved(e.Object)
+	}
+	h.queue.add(client.ObjectKeyFromObject(e.Object), 0)
+}
+
+func (*objectHandler) Generic(context.Context, event.GenericEvent, workQueue) {}
+
+// interruptIfMoved ends a run whose object another operator may be about to run.
+func (r *Reconciler) interruptIfMoved(obj client.Object) {
+	var cancel context.CancelCauseFunc
+	r.ledger.with(client.ObjectKeyFromObject(obj), func(e *entry) { cancel = e.cancel })
+	if cancel == nil {
+		return
+	}
+	go func() {
+		if now, err := live.Get(r.lifetime, r.client, obj); err == nil && !r.options.covers(now) {
+			cancel(errMoved)
+		}
+	}()
+}
+
+// changed takes what the tracker reports of children and references.
+func (r *Reconciler) changed(change gateway.Change) {
+	wake := true
+	r.ledger.with(change.Owner, func(e *entry) {
+		switch {
+		case !change.StatusOnly:
+			e.note(change.Cause)
+		case e.phase == status.Pending, e.cancel != nil: // the run in progress may end as pending
+			e.progress = change.Cause.Object
+		default:
+			wake = e.uid == "" // an entry made just now needs a reconcile to drop it
+		}
+	})
+	if wake {
+		r.queue.add(change.Owner, 0)
+	}
+}
+
+func (r *Reconciler) noteExternal(req reconcile.Request) {
+	r.ledger.with(req.NamespacedName, func(e *entry) { e.note(runner.Cause{Reason: runner.External}) })
+}

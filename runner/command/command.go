@@ -1,0 +1,126 @@
+// Package command runs any executable as a [runner.Runner].
+//
+// The request is one JSON object on standard input. KUBECONFIG leads to the
+// run's cluster, with the object's namespace as the default. Each line of
+// output becomes an event. An exit status of zero is success. To say more,
+// the command writes lines of JSON to descriptor 3:
+//
+//	echo '{"type":"result","pending":true,"message":"waiting for DNS"}' >&3
+//
+// docs/commands.md lists the fields. Whatever the command starts ends with it.
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/playloop-io/playloop/internal/failure"
+	"github.com/playloop-io/playloop/internal/subprocess"
+	"github.com/playloop-io/playloop/internal/supervise"
+	"github.com/playloop-io/playloop/runner"
+)
+
+// maxStderr leaves room in a condition for the name and the exit status.
+const maxStderr = 800
+
+// Command is a [runner.Runner] that starts a process for each run.
+type Command struct {
+	// Path is the executable: a name on PATH, or a path from the operator's working directory.
+	Path string
+	// Args are the same for every run. Nothing of the object becomes an argument.
+	Args []string
+	// Env holds KEY=value entries, on top of the operator's environment.
+	Env []string
+	// Dir is the working directory. The default is the operator's.
+	Dir string
+}
+
+// New returns a Command with the given executable and arguments.
+func New(path string, args ...string) *Command { return &Command{Path: path, Args: args} }
+
+// ExitError is a command that did not exit with status zero.
+type ExitError struct {
+	Path string
+	// Code is the exit status, and Signal the number of the signal that ended it. One of them is zero.
+	Code, Signal int
+	// Stderr is the end of its standard error.
+	Stderr string
+}
+
+func (e *ExitError) Error() string {
+	ending := fmt.Sprintf("%s %v", filepath.Base(e.Path), supervise.Exit{Code: e.Code, Signal: e.Signal})
+	if e.Stderr == "" {
+		return ending + " and printed no error"
+	}
+	return fmt.Sprintf("%s (%s)", e.Stderr, ending)
+}
+
+// Validate reports an executable or a working directory that is missing.
+func (c *Command) Validate() error {
+	_, err := c.locate()
+	return err
+}
+
+func (c *Command) locate() (string, error) {
+	path, err := exec.LookPath(c.Path)
+	if err != nil {
+		return "", fmt.Errorf("the command cannot run: install it, correct its path or chmod +x it: %w", err)
+	}
+	if _, err := os.Stat(cmp.Or(c.Dir, ".")); err != nil {
+		return "", fmt.Errorf("the working directory of %s is missing: %w", c.Path, err)
+	}
+	return filepath.Abs(path)
+}
+
+// Run starts the command and waits for it. The end of ctx kills it.
+func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, error) {
+	path, err := c.locate()
+	if err != nil {
+		return runner.Result{}, err
+	}
+	stdin, err := subprocess.MarshalRequest(req)
+	if err != nil {
+		return runner.Result{}, reconcile.TerminalError(err)
+	}
+	workspace, err := subprocess.NewWorkspace(req, append(os.Environ(), c.Env...))
+	if err != nil {
+		return runner.Result{}, err
+	}
+	defer workspace.Remove()
+	if err := workspace.Err(); err != nil {
+		return runner.Result{}, err
+	}
+	job := subprocess.Job{Request: req, Args: append([]string{path}, c.Args...), Env: workspace.Env, Dir: c.Dir, Stdin: stdin}
+	outcome, err := job.Run(ctx, supervise.Run)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	return outcome.Reply.Result(), failure.Explain(c.verdict(ctx, outcome))
+}
+
+func (c *Command) verdict(ctx context.Context, outcome subprocess.Outcome) error {
+	var err error
+	switch name := filepath.Base(c.Path); {
+	case !outcome.Exit.Success() && ctx.Err() != nil:
+		return fmt.Errorf("%w, while %s was running", context.Cause(ctx), name)
+	case outcome.Reply.Error != "":
+		err = errors.New(outcome.Reply.Error)
+	case !outcome.Exit.Success():
+		err = &ExitError{Path: c.Path, Code: outcome.Exit.Code, Signal: outcome.Exit.Signal, Stderr: subprocess.Ending(outcome.Stderr, maxStderr)}
+	case outcome.Garbled != nil:
+		return fmt.Errorf("%s wrote something to descriptor 3 that is neither an event nor a result: %w", name, outcome.Garbled)
+	case outcome.Reply.Terminal:
+		err = errors.New(cmp.Or(outcome.Reply.Message, name+` reported a terminal failure with no "error"`))
+	}
+	if outcome.Reply.Terminal {
+		return reconcile.TerminalError(err)
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/playloop-io/playloop/events"
+)
+
+// Sequence runs steps in order, from the first on every run, and stops at an
+// error or at Pending. A step's Outputs become Vars of the later ones. Status,
+// conditions, outputs and task counts accumulate, and the smallest
+// RequeueAfter wins.
+func Sequence(steps ...Runner) Runner { return sequence(slices.Clone(steps)) }
+
+type sequence []Runner
+
+func (s sequence) Run(ctx context.Context, req Request) (Result, error) {
+	var total Result
+	for _, step := range s {
+		if ctx.Err() != nil {
+			return total, context.Cause(ctx)
+		}
+		own := req
+		own.Vars = overlay(req.Vars, total.Outputs)
+		if req.Object != nil {
+			own.Object = req.Object.DeepCopyObject().(client.Object)
+		}
+		res, err := step.Run(ctx, own)
+		total.add(res)
+		if err != nil || res.Pending {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+func (s sequence) Validate() error {
+	var errs []error
+	for i, step := range s {
+		if err := Validate(step); err != nil {
+			errs = append(errs, fmt.Errorf("step %d: %w", i+1, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Result) add(next Result) {
+	r.Status = mergePatches(r.Status, next.Status)
+	r.Outputs = overlay(r.Outputs, next.Outputs)
+	for _, condition := range next.Conditions {
+		r.Conditions = slices.DeleteFunc(r.Conditions, func(c metav1.Condition) bool { return c.Type == condition.Type })
+		r.Conditions = append(r.Conditions, condition)
+	}
+	if next.Summary.Hosts != nil {
+		r.Summary = events.Summary{Header: next.Summary.Header, Hosts: addCounts(r.Summary.Hosts, next.Summary.Hosts)}
+	}
+	r.Pending = next.Pending
+	if next.Message != "" || next.Pending {
+		r.Message = next.Message
+	}
+	if next.RequeueAfter > 0 && (r.RequeueAfter == 0 || next.RequeueAfter < r.RequeueAfter) {
+		r.RequeueAfter = next.RequeueAfter
+	}
+}
+
+// overlay returns a new map, in which top beats base.
+func overlay[V any](base, top map[string]V) map[string]V {
+	if base == nil {
+		return maps.Clone(top)
+	}
+	merged := maps.Clone(base)
+	maps.Copy(merged, top)
+	return merged
+}
+
+// mergePatches joins two merge patches. A nil stays, since it still has a key to remove.
+func mergePatches(first, second map[string]any) map[string]any {
+	merged := overlay(first, second)
+	for key, value := range second {
+		earlier, wasMap := first[key].(map[string]any)
+		if later, isMap := value.(map[string]any); wasMap && isMap {
+			merged[key] = mergePatches(earlier, later)
+		}
+	}
+	return merged
+}
+
+func addCounts(first, second map[string]events.Counts) map[string]events.Counts {
+	sum := overlay(first, second)
+	for host, b := range second {
+		a := first[host]
+		sum[host] = events.Counts{
+			OK: a.OK + b.OK, Changed: a.Changed + b.Changed, Skipped: a.Skipped + b.Skipped, Ignored: a.Ignored + b.Ignored,
+			Rescued: a.Rescued + b.Rescued, Failed: a.Failed + b.Failed, Unreachable: a.Unreachable + b.Unreachable,
+		}
+	}
+	return sum
+}

@@ -1,0 +1,70 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/playloop-io/playloop/internal/text"
+)
+
+const (
+	isTrue    = string(metav1.ConditionTrue)
+	isFalse   = string(metav1.ConditionFalse)
+	isUnknown = string(metav1.ConditionUnknown)
+)
+
+// SetCondition puts c into status, for a policy's Apply. It fills in the
+// report's generation, and moves lastTransitionTime only when c.Status differs
+// from what was there. Other conditions, and other fields of this one, stay.
+func (r Report) SetCondition(status map[string]any, c metav1.Condition) {
+	r.set(status, c.Type, string(c.Status), c.Reason, text.Cut(c.Message, text.MaxMessage))
+}
+
+func (r Report) set(status map[string]any, name, state, reason, message string) map[string]any {
+	condition := find(status, name)
+	if condition == nil {
+		condition = map[string]any{"type": name}
+		status["conditions"] = append(conditions(status), condition)
+	}
+	if condition["status"] != state {
+		condition["lastTransitionTime"] = r.Time.UTC().Format(time.RFC3339)
+	}
+	condition["status"], condition["reason"], condition["message"] = state, reason, message
+	condition["observedGeneration"] = r.Generation
+	return condition
+}
+
+// showPause keeps the Paused condition in step, and reports whether that is all there is to say.
+func (r Report) showPause(status map[string]any) bool {
+	if r.Phase != Paused {
+		remove(status, "Paused")
+		return false
+	}
+	r.set(status, "Paused", isTrue, "Paused", "Nothing runs, cleanup included, until the annotation playloop.io/paused is removed")
+	return true
+}
+
+func conditions(status map[string]any) []any {
+	list, _ := status["conditions"].([]any)
+	return list
+}
+
+func find(status map[string]any, name string) map[string]any {
+	for _, condition := range conditions(status) {
+		if condition, _ := condition.(map[string]any); condition["type"] == name {
+			return condition
+		}
+	}
+	return nil
+}
+
+func remove(status map[string]any, name string) {
+	if find(status, name) != nil {
+		status["conditions"] = slices.DeleteFunc(conditions(status), func(condition any) bool {
+			fields, _ := condition.(map[string]any)
+			return fields["type"] == name
+		})
+	}
+}
