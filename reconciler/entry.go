@@ -42,7 +42,7 @@ type entry struct {
 }
 
 type trouble struct {
-	failures                  int
+	failures                 int
 	retries, polls, rewrites steps
 	// unwritten is a status that could not be written. It is tried again without another run.
 	unwritten func(context.Context) error

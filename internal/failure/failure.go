@@ -38,9 +38,11 @@ func Retryable(err error) error {
 // retryableError has no Unwrap, or errors.Is would find the mark behind it.
 type retryableError struct{ cause error }
 
-func (e retryableError) Error() string        { return plain(e.cause) }
-func (e retryableError) As(target any) bool   { return errors.As(e.cause, target) }
-func (e retryableError) Is(target error) bool { return !IsTerminal(target) && errors.Is(e.cause, target) }
+func (e retryableError) Error() string      { return plain(e.cause) }
+func (e retryableError) As(target any) bool { return errors.As(e.cause, target) }
+func (e retryableError) Is(target error) bool {
+	return !IsTerminal(target) && errors.Is(e.cause, target)
+}
 
 // The API server's sentence reaches us through many clients, some of which escape its quotes.
 var denial = regexp.MustCompile(`User \\*"([^"\\]*)\\*" cannot (\w+) resource \\*"([^"\\]+)\\*" in API group \\*"([^"\\]*)\\*"(?: in the namespace \\*"([^"\\]+))?`)

@@ -32,9 +32,10 @@ type Launcher func(context.Context, supervise.Process) (supervise.Exit, error)
 type Job struct {
 	Request runner.Request
 	Args    []string
-	Env     Env
-	Dir     string
-	Stdin   []byte
+	// Workspace gives the environment.
+	Workspace *Workspace
+	Dir       string
+	Stdin     []byte
 	// Inspect sees each event first, and returns it, another, or nil to drop it. It may be nil.
 	Inspect func(events.Event) events.Event
 }
@@ -52,6 +53,9 @@ type Outcome struct {
 // Run returns when the process and its descendants are gone. It calls the
 // observer on the caller's goroutine, so a panic there is the run's own.
 func (j Job) Run(ctx context.Context, launch Launcher) (Outcome, error) {
+	if j.Workspace.err != nil {
+		return Outcome{}, TempError(j.Workspace.err)
+	}
 	ours, theirs, err := pipes()
 	if err != nil {
 		return Outcome{}, err
@@ -69,7 +73,7 @@ func (j Job) Run(ctx context.Context, launch Launcher) (Outcome, error) {
 	readers.Go(func() { outcome.Garbled = readEvents(ours[3], stream, &outcome.Reply) })
 	running, kill := context.WithCancel(ctx)
 	go func() {
-		outcome.Exit, err = launch(running, supervise.Process{Args: j.Args, Env: j.Env, Dir: j.Dir, Files: theirs})
+		outcome.Exit, err = launch(running, supervise.Process{Args: j.Args, Env: j.Workspace.Env, Dir: j.Dir, Files: theirs, Scratch: j.Workspace.Dir})
 		ours.expireIfHeld(err)
 		readers.Wait()
 		supervise.Process{Files: ours}.CloseFiles()

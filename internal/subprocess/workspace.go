@@ -20,8 +20,8 @@ type Workspace struct {
 	err error
 }
 
-// NewWorkspace prepares a folder for req. The caller must Remove it.
-func NewWorkspace(req runner.Request, env Env) (*Workspace, error) {
+// NewWorkspace prepares a folder for req, in parent or else in the temporary folder. The caller must Remove it.
+func NewWorkspace(req runner.Request, parent string, env Env) (*Workspace, error) {
 	if req.Object == nil {
 		return nil, errors.New("the request has no Object")
 	}
@@ -32,7 +32,7 @@ func NewWorkspace(req runner.Request, env Env) (*Workspace, error) {
 			return nil, err
 		}
 	}
-	dir, err := TempDir("playloop-run-")
+	dir, err := TempDir(parent)
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +46,8 @@ func NewWorkspace(req runner.Request, env Env) (*Workspace, error) {
 }
 
 // TempDir makes a private folder, and returns its absolute path.
-func TempDir(prefix string) (string, error) {
-	dir, err := os.MkdirTemp("", prefix)
+func TempDir(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "playloop-")
 	if err != nil {
 		return "", TempError(err)
 	}
@@ -59,26 +59,18 @@ func TempError(err error) error {
 	return fmt.Errorf("the temporary folder %s is full or not writable: mount an emptyDir there, or set TMPDIR: %w", os.TempDir(), err)
 }
 
-// Write stores a private file and returns its path. Err reports a failure.
+// Write stores a private file and returns its path. A failure fails the job.
 func (w *Workspace) Write(name string, content []byte) string {
 	path := filepath.Join(w.Dir, name)
 	w.err = cmp.Or(w.err, os.WriteFile(path, content, 0o600))
 	return path
 }
 
-// Mkdir makes a private folder and returns its path. Err reports a failure.
+// Mkdir makes a private folder and returns its path. A failure fails the job.
 func (w *Workspace) Mkdir(name string) string {
 	path := filepath.Join(w.Dir, name)
 	w.err = cmp.Or(w.err, os.Mkdir(path, 0o700))
 	return path
-}
-
-// Err returns the first failure of Write or Mkdir.
-func (w *Workspace) Err() error {
-	if w.err != nil {
-		return TempError(w.err)
-	}
-	return nil
 }
 
 // Remove deletes the folder.

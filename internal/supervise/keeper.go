@@ -18,13 +18,15 @@ const (
 
 // init does nothing in the host. In a copy that [Run] started, it takes the place of main.
 func init() {
-	if len(os.Args) < 3 || os.Args[0] != keeperName {
+	if len(os.Args) < 4 || os.Args[0] != keeperName {
 		return
 	}
 	syscall.CloseOnExec(lifelineFD)
 	lifeline := os.NewFile(lifelineFD, "lifeline")
 	count, _ := strconv.Atoi(os.Args[1])
-	_ = json.NewEncoder(lifeline).Encode(keep(lifeline, count, os.Args[2:])) // the host may be dead
+	if hostDied := json.NewEncoder(lifeline).Encode(keep(lifeline, count, os.Args[3:])) != nil; hostDied {
+		_ = os.RemoveAll(os.Args[2])
+	}
 	syscall.Exit(0)
 }
 

@@ -30,6 +30,8 @@ type Process struct {
 	Dir  string
 	// Files become its descriptors 0, 1, 2 and up. They are closed in the host once it has them.
 	Files []*os.File
+	// Scratch is a folder that the keeper removes if the host has died and cannot.
+	Scratch string
 }
 
 // CloseFiles closes the host's copies.
@@ -85,7 +87,7 @@ func startKeeper(p Process) (*net.UnixConn, *exec.Cmd, error) {
 	}
 	defer far.Close()
 	keeper := &exec.Cmd{
-		Path: self, Args: append([]string{keeperName, strconv.Itoa(len(p.Files))}, p.Args...),
+		Path: self, Args: append([]string{keeperName, strconv.Itoa(len(p.Files)), p.Scratch}, p.Args...),
 		Env: p.Env, Dir: p.Dir, ExtraFiles: append([]*os.File{far}, p.Files...),
 		// In a session of its own, a Ctrl-C for the host does not end a run that may still drain.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},

@@ -89,15 +89,12 @@ func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, e
 	if err != nil {
 		return runner.Result{}, reconcile.TerminalError(err)
 	}
-	workspace, err := subprocess.NewWorkspace(req, append(os.Environ(), c.Env...))
+	workspace, err := subprocess.NewWorkspace(req, "", append(os.Environ(), c.Env...))
 	if err != nil {
 		return runner.Result{}, err
 	}
 	defer workspace.Remove()
-	if err := workspace.Err(); err != nil {
-		return runner.Result{}, err
-	}
-	job := subprocess.Job{Request: req, Args: append([]string{path}, c.Args...), Env: workspace.Env, Dir: c.Dir, Stdin: stdin}
+	job := subprocess.Job{Request: req, Args: append([]string{path}, c.Args...), Workspace: workspace, Dir: c.Dir, Stdin: stdin}
 	outcome, err := job.Run(ctx, supervise.Run)
 	if err != nil {
 		return runner.Result{}, err

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/shlex"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+
+	"github.com/playloop-io/playloop/runner/ansible"
+	"github.com/playloop-io/playloop/status"
+)
+
+type flags struct {
+	watchesFile, rolesPath, collectionsPath, ansibleArgs string
+	engine, logEvents                                    string
+	verbosity, workers, maxRuns, proxyPort               int
+	injectOwner                                          bool
+	resync, shutdownTimeout                              time.Duration
+	status                                               status.Policy
+	selector                                             labels.Selector
+
+	metricsAddress, probeAddress      string
+	metricsSecure, metricsRBAC, http2 bool
+
+	leaderElect                  bool
+	leaderID, leaderNamespace    string
+	leaseDuration, renewDeadline time.Duration
+
+	zap zap.Options
+}
+
+func parseFlags(command string, args []string) (*flags, error) {
+	f := &flags{}
+	set := pflag.NewFlagSet(command, pflag.ContinueOnError)
+	set.StringVar(&f.watchesFile, "watches-file", "./watches.yaml", "the watches file")
+	set.StringVar(&f.rolesPath, "ansible-roles-path", "", "where roles are, in place of ANSIBLE_ROLES_PATH")
+	set.StringVar(&f.collectionsPath, "ansible-collections-path", "", "where collections are, in place of ANSIBLE_COLLECTIONS_PATH")
+	set.StringVar(&f.ansibleArgs, "ansible-args", "", "more flags for ansible-playbook")
+	set.IntVar(&f.verbosity, "ansible-verbosity", 2, "Ansible's verbosity, 0 to 7, in place of ANSIBLE_VERBOSITY")
+	set.StringVar(&f.logEvents, "ansible-log-events", "tasks", "nothing, tasks (names, outcomes and debug messages) or everything (Ansible's own output too)")
+	set.StringVar(&f.engine, "engine", "", "auto, warm or process (default auto)")
+	set.BoolVar(&f.injectOwner, "inject-owner-ref", true, "make each object the owner of what its runs create")
+	set.IntVar(&f.proxyPort, "proxy-port", 0, "the gateway's port on 127.0.0.1 (default a free one)")
+	set.DurationVar(&f.resync, "reconcile-period", 10*time.Hour, "how often a healthy object runs again; 0s means never")
+	set.IntVar(&f.workers, "max-concurrent-reconciles", runtime.NumCPU(), "runs at a time, for each kind")
+	set.IntVar(&f.maxRuns, "max-concurrent-runs", 0, "runs at a time, for all kinds together (default no limit)")
+	set.DurationVar(&f.shutdownTimeout, "graceful-shutdown-timeout", 30*time.Second, "how long to wait for runs when stopping")
+	policy := set.String("status", "legacy", "the conditions to write: legacy, standard or both")
+	selector := set.String("selector", "", "handle only the objects with these labels, as one shard with its own leader")
+
+	set.StringVar(&f.metricsAddress, "metrics-bind-address", ":8443", "where to serve metrics; 0 means nowhere")
+	set.BoolVar(&f.metricsSecure, "metrics-secure", false, "serve metrics over HTTPS")
+	set.BoolVar(&f.metricsRBAC, "metrics-require-rbac", false, "authenticate and authorize requests for metrics")
+	set.BoolVar(&f.http2, "enable-http2", false, "allow HTTP/2 for metrics")
+	set.StringVar(&f.probeAddress, "health-probe-bind-address", ":6789", "where to serve /healthz and /readyz")
+
+	set.BoolVar(&f.leaderElect, "leader-elect", false, "run only while holding a Lease")
+	set.StringVar(&f.leaderID, "leader-election-id", os.Getenv("OPERATOR_NAME"), "the name of the Lease")
+	set.StringVar(&f.leaderNamespace, "leader-election-namespace", "", "the namespace of the Lease (default the pod's)")
+	set.DurationVar(&f.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "how long a standby waits for a silent leader")
+	set.DurationVar(&f.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "how long a leader tries to renew before it stops")
+	set.String("leader-elect-resource-lock", "", "ignored: the lock is a Lease")
+
+	standard := flag.NewFlagSet(command, flag.ContinueOnError)
+	f.zap.BindFlags(standard)
+	config.RegisterFlags(standard)
+	set.AddGoFlagSet(standard)
+	set.SetNormalizeFunc(renameOldFlags)
+	if err := set.Parse(args); err != nil {
+		return nil, err
+	}
+	if set.NArg() > 0 {
+		return nil, fmt.Errorf("%s takes only flags, and %q is none: write --flag=value", command, set.Arg(0))
+	}
+	if number, err := strconv.Atoi(os.Getenv("ANSIBLE_VERBOSITY")); err == nil && !set.Changed("ansible-verbosity") {
+		f.verbosity = number
+	}
+	return f, f.validate(*policy, *selector)
+}
+
+func renameOldFlags(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	switch name {
+	case "metrics-addr":
+		name = "metrics-bind-address"
+	case "enable-leader-election":
+		name = "leader-elect"
+	}
+	return pflag.NormalizedName(name)
+}
+
+func (f *flags) validate(policy, selector string) (err error) {
+	f.logEvents = strings.ToLower(f.logEvents)
+	f.status = map[string]status.Policy{
+		"legacy": status.Legacy(), "standard": status.Standard(), "both": status.Join(status.Legacy(), status.Standard()),
+	}[policy]
+	switch f.selector, err = labels.Parse(selector); {
+	case err != nil:
+		return fmt.Errorf("--selector must be a label selector such as shard=a: %w", err)
+	case f.status == nil:
+		return fmt.Errorf("--status cannot be %q: choose legacy, standard or both", policy)
+	case !slices.Contains([]string{"nothing", "tasks", "everything"}, f.logEvents):
+		return fmt.Errorf("--ansible-log-events cannot be %q: choose nothing, tasks or everything", f.logEvents)
+	case f.workers < 1 || f.maxRuns < 0:
+		return errors.New("--max-concurrent-reconciles must be 1 or more, and --max-concurrent-runs 0 or more")
+	case f.metricsRBAC && !f.metricsSecure:
+		return errors.New("--metrics-require-rbac would send tokens in the clear: add --metrics-secure")
+	case f.leaderElect && f.leaderID == "":
+		return errors.New("--leader-elect needs a name for its Lease: add --leader-election-id")
+	}
+	return nil
+}
+
+func (f *flags) openProject(ctx context.Context, env ...string) (*ansible.Project, error) {
+	args, err := shlex.Split(f.ansibleArgs)
+	if err != nil {
+		return nil, fmt.Errorf("--ansible-args has an open quote: %w", err)
+	}
+	if f.rolesPath != "" {
+		env = append(env, "ANSIBLE_ROLES_PATH="+f.rolesPath)
+	}
+	if f.collectionsPath != "" {
+		env = append(env, "ANSIBLE_COLLECTIONS_PATH="+f.collectionsPath)
+	}
+	env = append(env, "ANSIBLE_VERBOSITY=0") // Ansible would add it to our -v flags
+	return ansible.Open(ctx, ansible.Config{Engine: ansible.Engine(f.engine), Env: env, Args: args})
+}

@@ -1,0 +1,83 @@
+// Command ansible-operator runs a project that was written for Operator SDK's binary of that name.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"github.com/spf13/pflag"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/playloop-io/playloop/reconciler/watches"
+)
+
+const usage = `Usage: ansible-operator COMMAND [FLAGS]
+
+  run      run the operator
+  check    validate the watches file, its roles and its playbooks, with no cluster
+  version  print the version
+
+"ansible-operator run --help" lists the flags.`
+
+func main() {
+	if err := dispatch(ctrl.SetupSignalHandler(), append(os.Args[1:], "")[0], os.Args[min(2, len(os.Args)):]); err != nil && !errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func dispatch(ctx context.Context, command string, args []string) error {
+	switch command {
+	case "run", "check":
+		f, err := parseFlags(command, args)
+		if err != nil {
+			return err
+		}
+		if command == "check" {
+			return check(ctx, f)
+		}
+		return run(ctx, f)
+	case "version":
+		version, commit := buildInfo()
+		fmt.Printf("ansible-operator version: %q, commit: %q, library: \"playloop\", go version: %q, GOOS: %q, GOARCH: %q\n",
+			version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return nil
+	case "", "help", "-h", "--help":
+		fmt.Println(usage)
+		return nil
+	}
+	return fmt.Errorf("there is no command %q\n\n%s", command, usage)
+}
+
+func check(ctx context.Context, f *flags) error {
+	ctx = logr.NewContext(ctx, funcr.New(func(_, line string) { fmt.Fprintln(os.Stderr, line) }, funcr.Options{LogInfoLevel: new("")}))
+	project, err := f.openProject(ctx)
+	if err != nil {
+		return err
+	}
+	defer project.Close()
+	if err := watches.Check(ctx, f.watchesFile, project); err != nil {
+		return err
+	}
+	fmt.Println(f.watchesFile + ": no problems")
+	return nil
+}
+
+func buildInfo() (version, commit string) {
+	version, commit = "unknown", "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				commit = setting.Value
+			}
+		}
+	}
+	return version, commit
+}

@@ -1,0 +1,69 @@
+package ansible
+
+import (
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/playloop-io/playloop/internal/subprocess"
+	"github.com/playloop-io/playloop/internal/supervise"
+)
+
+// Engine is how plays are run. The results are the same.
+type Engine string
+
+const (
+	// Auto is Warm where that works. Otherwise it is Process, and one log line says why.
+	Auto Engine = "auto"
+	// Warm forks each run from a process that has imported Ansible once.
+	Warm Engine = "warm"
+	// Process starts a stock ansible-playbook for each run.
+	Process Engine = "process"
+)
+
+// newestWarmMinor is the last ansible-core whose private hooks the warm engine knows.
+const newestWarmMinor = 20
+
+func (p *Project) chooseEngine(engine Engine) error {
+	if !slices.Contains([]Engine{Auto, Warm, Process}, engine) {
+		return fmt.Errorf("there is no engine %q: choose auto, warm or process", engine)
+	}
+	var obstacle string
+	switch {
+	case engine == Process:
+		return nil
+	case runtime.GOOS != "linux":
+		obstacle = "the warm engine needs Linux"
+	case p.ansible.minor > newestWarmMinor:
+		obstacle = fmt.Sprintf("the warm engine knows ansible-core up to 2.%d, and this is %s", newestWarmMinor, p.ansible.Version)
+	default:
+		p.warm = &warmEngine{project: p, forced: engine == Warm}
+		return nil
+	}
+	if engine == Warm {
+		return fmt.Errorf("%s: choose the engine auto or process", obstacle)
+	}
+	p.logFallback(obstacle)
+	return nil
+}
+
+func (p *Project) logFallback(reason string) {
+	log.FromContext(p.ctx).Info("Using the process engine, which is slower", "reason", reason)
+}
+
+func (p *Project) launcher(s source) subprocess.Launcher {
+	if p.warm == nil || s.playbook != "" && shadowsWarmCollections(s.playbook) {
+		return supervise.Run
+	}
+	return p.warm.launch
+}
+
+// shadowsWarmCollections reports a playbook with its own copy of a collection that the warm parent has imported.
+func shadowsWarmCollections(playbook string) bool {
+	return slices.ContainsFunc([]string{"kubernetes/core", "operator_sdk/util"}, func(collection string) bool {
+		return isDir(filepath.Join(filepath.Dir(playbook), "collections", "ansible_collections", collection))
+	})
+}

@@ -1,0 +1,91 @@
+package ansible
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/internal/text"
+)
+
+// maxCause leaves room in a condition for the place.
+const maxCause = 640
+
+// ErrNoHosts means that no play had a host to run on.
+var ErrNoHosts = errors.New("no hosts matched: check the play's hosts pattern against the inventory")
+
+// TaskError is a task that failed, or that was running when the run ended.
+type TaskError struct {
+	Task events.Task
+	// Host is empty if the task had not finished.
+	Host string
+	// Item is the label of the loop item that failed.
+	Item        string
+	Unreachable bool
+	// Err is the cause: the module's message, an [*ImportError], or the context's error.
+	Err error
+}
+
+func (e *TaskError) Error() string {
+	where := fmt.Sprintf("task %q", text.Cut(e.Task.Name, 100))
+	if e.Item != "" {
+		where += ", item " + text.Cut(e.Item, 80)
+	}
+	if e.Unreachable {
+		where += ", unreachable host " + e.Host
+	} else if e.Host != "" {
+		where += ", host " + e.Host
+	}
+	if e.Task.File != "" {
+		where += fmt.Sprintf(", %s:%d", e.Task.File, e.Task.Line)
+	}
+	return fmt.Sprintf("%s (%s)", text.Cut(e.Err.Error(), maxCause), where)
+}
+
+func (e *TaskError) Unwrap() error { return e.Err }
+
+// SourceError is a fault in the text of a role or a playbook, such as bad YAML or an unknown module.
+type SourceError struct {
+	File    string
+	Line    int
+	Message string
+}
+
+func (e *SourceError) Error() string {
+	return fmt.Sprintf("%s (%s:%d)", text.Cut(e.Message, maxCause), e.File, e.Line)
+}
+
+// ImportError is a Python package that an interpreter lacks.
+type ImportError struct {
+	Package string
+	// Version is the least that would do, if the module said so.
+	Version           string
+	Interpreter, Host string
+}
+
+func (e *ImportError) Error() string {
+	wanted, aside := e.Package, ""
+	if e.Version != "" {
+		wanted += " >= " + e.Version
+		aside = fmt.Sprintf("; %s is the version of the package, not of the cluster", e.Version)
+	} else if e.Package == "kubernetes" {
+		aside = "; this is about the package, not the cluster or its version"
+	}
+	return fmt.Sprintf("the Python package %s is missing from the interpreter %s on host %s: install it there with `%[2]s -m pip install`, or choose another with ansible_python_interpreter%[4]s",
+		wanted, e.Interpreter, e.Host, aside)
+}
+
+// RefusedError is a part of the object that cannot be passed to Ansible as data. It is terminal.
+type RefusedError struct {
+	// Path leads to the place, as in "spec.env[2]". Key is the key in it that is at fault, if one is.
+	Path, Key string
+	Reason    string
+}
+
+func (e *RefusedError) Error() string {
+	if e.Key == "" {
+		return fmt.Sprintf("%s %s", short(e.Path), e.Reason)
+	}
+	return fmt.Sprintf("the key %q in %s %s", short(e.Key), short(cmp.Or(e.Path, "the object")), e.Reason)
+}

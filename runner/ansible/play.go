@@ -1,0 +1,154 @@
+package ansible
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/internal/failure"
+	"github.com/playloop-io/playloop/internal/subprocess"
+	"github.com/playloop-io/playloop/runner"
+)
+
+// Play is a role or a playbook of a project. It is a [runner.Runner].
+type Play struct {
+	project  *Project
+	name     string
+	playbook bool
+	options  Options
+}
+
+// Options tune a [Play].
+type Options struct {
+	// Vars are the author's own, and may hold templates. They beat the spec,
+	// and the request's Vars beat them.
+	Vars map[string]any
+	// Tags and SkipTags choose tasks, as --tags and --skip-tags do.
+	Tags, SkipTags []string
+	// Inputs returns the hosts and credentials for one object. By default a play runs on localhost.
+	Inputs func(context.Context, runner.Request) (Inputs, error)
+	// KeepCase passes the spec's keys as they are. By default replicaCount becomes replica_count, at every depth.
+	KeepCase bool
+	// AllowAnsibleVars lists the ansible_* variables that a spec may set. Others
+	// are withheld with a warning, since they choose the interpreter or the connection.
+	AllowAnsibleVars []string
+	// TrustTemplates has Jinja in the object evaluated. Whoever may edit the
+	// object can then run any command with the operator's rights.
+	TrustTemplates bool
+	// Verbosity is the number of -v flags.
+	Verbosity int
+	// Transcript also sends what ansible-playbook would print, as Output
+	// events. With verbosity that has whole results, and so secrets that the gateway never saw.
+	Transcript bool
+}
+
+// Role returns a role: a name in the project's roles/ or on the roles path, a
+// path, or namespace.collection.role. [Play.Validate] says if there is none.
+func (p *Project) Role(name string) *Play { return &Play{project: p, name: name} }
+
+// Playbook returns a playbook, by its path in the project or an absolute one.
+func (p *Project) Playbook(path string) *Play { return &Play{project: p, name: path, playbook: true} }
+
+// With returns the same role or playbook with other options.
+func (p *Play) With(opts Options) *Play {
+	return &Play{project: p.project, name: p.name, playbook: p.playbook, options: opts}
+}
+
+// Validate reports a role or playbook that is missing, and options that cannot work.
+func (p *Play) Validate() error {
+	if _, err := p.locate(); err != nil {
+		return err
+	}
+	if _, err := json.Marshal(p.options.Vars); err != nil {
+		return fmt.Errorf("the Vars of %s have no JSON form: %w", p.name, err)
+	}
+	return nil
+}
+
+// Run plays for one object, and returns when all its processes are gone. The end of ctx kills them.
+func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, error) {
+	source, err := p.locate()
+	if err != nil {
+		return runner.Result{}, err
+	}
+	project := p.project
+	project.busy.RLock()
+	defer project.busy.RUnlock()
+	if project.ctx.Err() != nil {
+		return runner.Result{}, errClosed
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(project.ctx, func() { cancel(errClosed) })()
+
+	workspace, err := subprocess.NewWorkspace(req, project.scratch, project.env)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	defer workspace.Remove()
+	args, err := p.prepare(ctx, req, source, workspace)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	project.discovery.lend(workspace)
+	progress := &progress{project: project, workspace: workspace.Dir, transcript: p.options.Transcript}
+	job := subprocess.Job{Request: req, Args: args, Workspace: workspace, Dir: project.dir, Inspect: progress.inspect}
+	outcome, err := job.Run(ctx, project.launcher(source))
+	if err == nil || ctx.Err() != nil {
+		err = failure.Explain(progress.verdict(ctx, outcome))
+	}
+	project.discovery.collect(workspace, err == nil)
+
+	res := outcome.Reply.Result()
+	res.Summary = progress.summary
+	if req.Finalizer != "" && res.RequeueAfter > 0 {
+		res.Pending, res.Message = true, fmt.Sprintf("The cleanup asked to run again after %v", res.RequeueAfter)
+	}
+	return res, err
+}
+
+// prepare writes the run's files, and returns the command line. No text of the object is on it.
+func (p *Play) prepare(ctx context.Context, req runner.Request, source source, w *subprocess.Workspace) ([]string, error) {
+	layers, warnings, err := p.variables(req)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		subprocess.Emit(ctx, req, events.Warning{Message: warning})
+	}
+	inputs, err := p.inputs(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	hostArgs, err := p.project.writeInputs(inputs, w)
+	if err != nil {
+		return nil, err
+	}
+	args := append([]string{p.project.ansible.executable}, hostArgs...)
+	for i, layer := range layers {
+		args = append(args, "--extra-vars=@"+w.Write(fmt.Sprintf("vars%d.json", i), layer))
+	}
+	for _, tag := range p.options.Tags {
+		args = append(args, "--tags="+tag)
+	}
+	for _, tag := range p.options.SkipTags {
+		args = append(args, "--skip-tags="+tag)
+	}
+	if p.options.Verbosity > 0 {
+		args = append(args, "-"+strings.Repeat("v", min(p.options.Verbosity, 7)))
+	}
+	if p.options.Transcript {
+		w.Env = w.Env.With("ANSIBLE_STDOUT_CALLBACK", p.project.ansible.StdoutCallback)
+	}
+	w.Env = w.Env.With("ANSIBLE_LOCAL_TEMP", filepath.Join(w.Dir, "tmp")).With("ANSIBLE_ROLES_PATH", p.project.rolesPath(source))
+
+	playbook := source.playbook
+	if playbook == "" {
+		play, _ := json.Marshal([]any{map[string]any{"name": source.role, "hosts": inputs.pattern(), "roles": []string{source.role}}})
+		playbook = w.Write("playbook.yml", play)
+	}
+	return append(append(args, p.project.args...), playbook), nil
+}

@@ -1,0 +1,103 @@
+package ansible
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/playloop-io/playloop/internal/subprocess"
+)
+
+const oldestMinor = 15
+
+// installation is the Ansible that was found, and its configuration as probe.py reports it.
+type installation struct {
+	executable, python string
+	minor              int
+
+	Version                                              string
+	RolesPath, CollectionsPath, ModulePath, CallbackPath []string
+	SysPath, Inventory                                   []string
+	StdoutCallback, Interpreter, SSHArgs                 string
+	// Util is the folder of the user's own operator_sdk.util.
+	Util string
+
+	MissingImports     map[string]string
+	MissingCollections []string
+}
+
+// The script's first line would not do: it may name a shim or a shell.
+var versionReport = regexp.MustCompile(`(?s)\[core 2\.(\d+).*python version = [^\n]*\((/[^\n]*)\)\n`)
+
+func (p *Project) probe(ctx context.Context, cfg Config) (found installation, err error) {
+	if found.executable, err = exec.LookPath(cmp.Or(cfg.Executable, "ansible-playbook")); err != nil {
+		return found, fmt.Errorf("no Ansible is installed: run `pip install ansible-core`, or set ansible.Config.Executable: %w", err)
+	}
+	if found.executable, err = filepath.Abs(found.executable); err != nil {
+		return found, err
+	}
+	p.env = p.env.With("ANSIBLE_LOCAL_TEMP", p.scratch).With("ANSIBLE_NOCOLOR", "1").With("ANSIBLE_FORCE_COLOR", "0")
+	version, err := p.output(ctx, found.executable, "--version")
+	if err != nil {
+		return found, err
+	}
+	m := versionReport.FindSubmatch(version)
+	if m != nil {
+		found.minor, _ = strconv.Atoi(string(m[1]))
+		found.python = string(m[2])
+	}
+	if found.minor < oldestMinor {
+		first, _, _ := bytes.Cut(version, []byte("\n"))
+		return found, fmt.Errorf("%s reports %q: install ansible-core 2.%d or a later 2.x", found.executable, first, oldestMinor)
+	}
+	p.ansible = found
+	if err := p.helper(ctx, "probe", map[string]any{"imports": cfg.Imports, "collections": cfg.Collections}, &found); err != nil {
+		return found, err
+	}
+	return found, found.missing()
+}
+
+func (i installation) missing() error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(i.MissingImports)) {
+		errs = append(errs, fmt.Errorf("%w (%s)", &ImportError{Package: name, Interpreter: i.python, Host: "localhost"}, i.MissingImports[name]))
+	}
+	for _, name := range i.MissingCollections {
+		errs = append(errs, fmt.Errorf("the collection %s is not installed: run `ansible-galaxy collection install %[1]s`", name))
+	}
+	return errors.Join(errs...)
+}
+
+// helper runs one of our Python commands, whose last line of output is JSON.
+func (p *Project) helper(ctx context.Context, command string, input, result any) error {
+	out, err := p.output(ctx, p.helperArgs(command, input)...)
+	if err != nil {
+		return err
+	}
+	out = bytes.TrimSpace(out)
+	return json.Unmarshal(out[bytes.LastIndexByte(out, '\n')+1:], result)
+}
+
+func (p *Project) helperArgs(command string, input any) []string {
+	encoded, _ := json.Marshal(input) // strings and lists of them
+	return []string{p.ansible.python, p.python("main.py"), command, string(encoded)}
+}
+
+func (p *Project) output(ctx context.Context, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Env = p.dir, p.env
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
+		return nil, fmt.Errorf("the Ansible at %s does not work: %s", args[0], subprocess.Ending(string(bytes.TrimSpace(exit.Stderr)), 800))
+	}
+	return out, cmp.Or(ctx.Err(), err)
+}

@@ -1,0 +1,91 @@
+#!/usr/bin/python
+"""Writes to the status of an object at once. Conditions are merged by type."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.operator_sdk.util.plugins.module_utils.playloop_api import AUTH_OPTIONS, Api, Refused
+
+ATTEMPTS = 8
+CONDITION = {
+    "type": {"required": True},
+    "status": {"required": True, "choices": ["True", "False", "Unknown"]},
+    "reason": {},
+    "message": {},
+    "lastHeartbeatTime": {},
+    "lastTransitionTime": {},
+}
+OPTIONS = {
+    "api_version": {"default": "v1", "aliases": ["api", "version"]},
+    "kind": {"required": True},
+    "name": {"required": True},
+    "namespace": {},
+    "status": {"type": "dict"},
+    "conditions": {"type": "list", "elements": "dict", "options": CONDITION},
+    "replace": {"type": "bool", "default": False, "aliases": ["force"]},
+    "replace_lists": {"type": "bool", "default": False},
+}
+
+
+def merge_conditions(stored: list[Any], given: list[Any]) -> list[Any]:
+    by_type = {condition.get("type"): condition for condition in stored}
+    for condition in given:
+        old = by_type.get(condition.get("type"))
+        if old is None or any(old.get(key) != condition[key] for key in condition if key != "lastTransitionTime"):
+            by_type[condition.get("type")] = condition
+    return list(by_type.values())
+
+
+def satisfied(have: Any, want: Any, exact_lists: bool) -> bool:
+    """Roles rely on this: a list that already has all the given items is left as it is."""
+    if isinstance(have, dict) and isinstance(want, dict):
+        return all(satisfied(have.get(key), value, exact_lists) for key, value in want.items())
+    if isinstance(have, list) and isinstance(want, list) and not exact_lists:
+        return all(item in have for item in want)
+    return bool(have == want)
+
+
+def write(api: Api, path: str, status: dict[str, Any], params: dict[str, Any]) -> tuple[Any, bool]:
+    current = api.call("get", path)
+    stored, status = current.get("status") or {}, copy.deepcopy(status)
+    if params["replace"]:
+        if stored == status:
+            return current, False
+        return api.call("put", f"{path}/status", {**current, "status": status}), True
+    if status.get("conditions"):
+        status["conditions"] = merge_conditions(stored.get("conditions") or [], status["conditions"])
+    if satisfied(stored, status, params["replace_lists"]):
+        return current, False
+    lock = {"resourceVersion": current["metadata"]["resourceVersion"]}
+    return api.call("patch", f"{path}/status", {"metadata": lock, "status": status}), True
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec={**AUTH_OPTIONS, **OPTIONS})
+    params = module.params
+    status = dict(params["status"] or {})
+    if params["conditions"]:
+        if status.get("conditions"):
+            module.fail_json(msg="conditions are given twice: use either 'conditions' or 'status.conditions'")
+        status["conditions"] = [{k: v for k, v in each.items() if v is not None} for each in params["conditions"]]
+    api = Api(module)
+    for attempts_left in reversed(range(ATTEMPTS)):
+        try:
+            path, has_status = api.locate(params["api_version"], params["kind"], params["namespace"], params["name"])
+            if not has_status:
+                module.fail_json(
+                    msg=f"the status subresource is missing: in the CRD of {params['kind']}, "
+                    "add to this version the lines\n  subresources:\n    status: {}"
+                )
+            result, changed = write(api, path, status, params)
+            module.exit_json(result=result, changed=changed)
+        except Refused as error:
+            if error.code != 409 or not attempts_left:
+                module.fail_json(msg=f"Failed to write the status: {error}", status=error.code)
+
+
+if __name__ == "__main__":
+    main()

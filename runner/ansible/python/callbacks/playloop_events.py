@@ -1,0 +1,274 @@
+"""Sends a run's events and its result to the operator, as JSON lines on descriptor 3."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.plugins.callback import CallbackBase
+from ansible.vars.manager import VariableManager
+
+EVENTS_FD = 3
+CUT_MARK = " [cut]"  # the operator knows it, and masks a secret that ends there
+MAX_MESSAGE = 16 * 1024
+MAX_LABEL = 200
+MAX_OUTPUTS = 4 * 1024 * 1024
+
+COUNTS = {"ok": "ok", "changed": "changed", "skipped": "skipped", "ignored": "ignored", "rescued": "rescued"}
+COUNTS.update(failed="failures", unreachable="unreachable")
+UNIT_SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "playloop_events"
+    CALLBACK_NEEDS_ENABLED = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A task may start another Ansible, which inherits our plugin path but not our descriptor.
+        self.disabled = os.environ.pop("PLAYLOOP_EVENTS", None) is None
+        self._started: dict[tuple[str, str], float] = {}
+        self._items: dict[tuple[str, str], list[tuple[str | None, str]]] = {}
+        self._rescued: dict[str, int] = {}
+        self._requeue: float | None = None
+        if not self.disabled:
+            os.set_inheritable(EVENTS_FD, False)
+            offer_meta()
+
+    def _send(self, kind: str, **fields: Any) -> None:
+        line = json.dumps({"version": 1, "type": kind, **fields}, default=plain).encode() + b"\n"
+        while line:
+            line = line[os.write(EVENTS_FD, line) :]
+
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._send("playStarted", name=cut(play.get_name(), MAX_LABEL))
+
+    def v2_playbook_on_no_hosts_matched(self) -> None:
+        self._send("noHosts")
+
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        self._send("taskStarted", task=describe(task))
+
+    def v2_playbook_on_handler_task_start(self, task: Any) -> None:
+        self._send("taskStarted", task=describe(task))
+
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        self._started[host.name, task._uuid] = time.monotonic()
+
+    def v2_runner_item_on_ok(self, result: Any) -> None:
+        host, task, data = parts(result)
+        self._note_requeue(task, data)
+        if text := printed(task, data):
+            self._items.setdefault((host.name, task._uuid), []).append((None, text))
+
+    def v2_runner_item_on_failed(self, result: Any) -> None:
+        host, task, data = parts(result)
+        label = "(hidden by no_log)" if "censored" in data else as_text(self._get_item_label(data))
+        self._items.setdefault((host.name, task._uuid), []).append((cut(label, MAX_LABEL), explain(host, task, data)))
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        host, task, data = parts(result)
+        self._note_requeue(task, data)
+        items = self._items.get((host.name, task._uuid))
+        message = "\n".join(text for _, text in items) if items else printed(task, data)
+        self._finish(result, "changed" if data.get("changed") else "ok", message=cut(message, MAX_MESSAGE))
+
+    def v2_runner_on_skipped(self, result: Any) -> None:
+        self._finish(result, "skipped")
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        # Ansible counts a rescue just before it calls us, and says so nowhere else.
+        name = parts(result)[0].name
+        before, self._rescued[name] = self._rescued.get(name, 0), queue_manager()._stats.rescued.get(name, 0)
+        self._fail(result, "ignored" if ignore_errors else "rescued" if self._rescued[name] > before else "failed")
+
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._fail(result, "ignored" if parts(result)[1].ignore_unreachable else "unreachable")
+
+    def _fail(self, result: Any, outcome: str) -> None:
+        host, task, data = parts(result)
+        failed_items = [item for item in self._items.get((host.name, task._uuid), ()) if item[0] is not None]
+        label, message = failed_items[0] if failed_items else ("", explain(host, task, data))
+        self._finish(result, outcome, item=label, message=message)
+
+    def _finish(self, result: Any, outcome: str, **fields: Any) -> None:
+        host, task, data = parts(result)
+        key, now = (host.name, task._uuid), time.monotonic()
+        self._items.pop(key, None)
+        for warning in data.get("warnings") or ():
+            text = getattr(getattr(warning, "event", None), "msg", warning)
+            self._send("output", stream="stderr", text=cut(f"[WARNING]: {text}", MAX_MESSAGE))
+        took = int((now - self._started.pop(key, now)) * 1e9)
+        self._send("taskFinished", task=describe(task), host=host.name, outcome=outcome, nanoseconds=took, **fields)
+
+    def _note_requeue(self, task: Any, data: Mapping[str, Any]) -> None:
+        if short_name(task) != "requeue_after" or "results" in data:
+            return
+        period = str(data.get("period") or task.args.get("time"))  # no_log hides the result
+        wait = sum(float(n) * UNIT_SECONDS[unit] for n, unit in re.findall(r"([\d.]+)(h|ms|m|s)", period))
+        self._requeue = wait if self._requeue is None else min(wait, self._requeue)
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        hosts = {host: stats.summarize(host) for host in stats.processed}
+        self._send("summary", hosts={h: {ours: n[theirs] for ours, theirs in COUNTS.items()} for h, n in hosts.items()})
+        outputs: dict[str, Any] = {}
+        for scope in sorted(stats.custom, key=lambda name: (name == "_run", name)):
+            outputs.update(stats.custom[scope])
+        reply: dict[str, Any] = {"outputs": outputs} if outputs else {}
+        if len(json.dumps(outputs, default=plain)) > MAX_OUTPUTS:
+            reply = {"error": f"the data of set_stats is over the limit of {MAX_OUTPUTS >> 20} MiB: pass less"}
+        if self._requeue is not None:
+            reply["requeueAfter"] = f"{max(self._requeue, 0.001):.3f}s"
+        self._send("result", **reply)
+
+
+def offer_meta() -> None:
+    """Old roles read `meta`. No variable ranks below a role's defaults, so it is added after all of them."""
+    get_vars = VariableManager.get_vars
+    if hasattr(get_vars, "offers_meta"):
+        return
+
+    def with_meta(*args: Any, **kwargs: Any) -> Any:
+        variables = get_vars(*args, **kwargs)
+        if "ansible_operator_meta" in variables:
+            variables.setdefault("meta", variables["ansible_operator_meta"])
+        return variables
+
+    with_meta.offers_meta = True  # type: ignore[attr-defined]
+    VariableManager.get_vars = with_meta
+
+
+def queue_manager() -> Any:
+    """Returns the TaskQueueManager that is calling us."""
+    frame: Any = sys._getframe()
+    while frame.f_code.co_name != "send_callback":
+        frame = frame.f_back
+    return frame.f_locals["self"]
+
+
+def parts(result: Any) -> tuple[Any, Any, Mapping[str, Any]]:
+    if hasattr(result, "result"):  # since 2.19
+        return result.host, result.task, result.result
+    return result._host, result._task, result._result
+
+
+def describe(task: Any) -> dict[str, Any]:
+    file, _, line = (task.get_path() or "").rpartition(":")
+    name = cut(str(task.name or task.action), MAX_LABEL)
+    return {"name": name, "module": task.action, "file": file, "line": int(line) if line.isdigit() else 0}
+
+
+def short_name(task: Any) -> str:
+    return str(task.action).rpartition(".")[2]
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, (set, frozenset)) else str(value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + CUT_MARK
+
+
+def last_lines(text: Any, limit: int = 500) -> str:
+    """Keeps whole lines from the end, so that no secret loses its beginning."""
+    text = str(text or "").strip()
+    if len(text) <= limit:
+        return text
+    start = text.find("\n", len(text) - limit)
+    lines = text[start + 1 :] if start >= 0 else text[text.rfind("\n") + 1 :]
+    return (CUT_MARK.strip() + " " if len(lines) < len(text) else "") + cut(lines, limit)
+
+
+def printed(task: Any, data: Mapping[str, Any]) -> str:
+    """Returns what a debug task shows. Other results stay out of the log."""
+    if short_name(task) != "debug" or "censored" in data:
+        return ""
+    if "var" in task.args:
+        name = str(task.args["var"])
+        return cut(f"{name}: {as_text(data.get(name))}", MAX_MESSAGE)
+    return cut(as_text(data.get("msg", "")), MAX_MESSAGE)
+
+
+def explain(host: Any, task: Any, data: Mapping[str, Any]) -> str:
+    """Returns the cause of a failure, wherever in the result the module or Ansible has put it."""
+    if "censored" in data:
+        return "the task failed, and no_log hides the cause"
+    message = cut(as_text(data.get("msg") or data.get("reason") or ""), 4 * MAX_MESSAGE)
+    message = re.sub(r"^(Task failed: |Module failed: |Action failed: )+", "", with_api_status(message)).strip()
+    if "module_stderr" in data or message.startswith("Unexpected failure during module execution"):
+        crash = data.get("module_stderr") or data.get("module_stdout") or data.get("exception")
+        crash = exception_text(crash) if isinstance(crash, str) else ""
+        message = crash or f"the module ended with status {data.get('rc')} and no result"
+    elif "rc" in data and (output := last_lines(data.get("stderr") or data.get("stdout"))):
+        message = f"{output} (exit status {data['rc']})" if "non-zero" in message or not message else f"{message}: {output}"
+    elif "rc" in data and "non-zero" in message:
+        message = f"the command printed nothing (exit status {data['rc']})"
+    elif "assertion" in data and message == "Assertion failed":
+        message = f"Assertion failed: {data['assertion']}"
+    elif isinstance(data.get("error"), str) and not data["error"].isdigit() and data["error"] not in message:
+        message = f"{message}: {data['error']}"
+    for condition in ("failed_when", "changed_when"):
+        if isinstance(verdict := data.get(f"{condition}_result"), str):
+            message = f"{condition} cannot be evaluated: {verdict}"
+    if data.get("failed_when_result") is True and message in ("", "Unknown error."):
+        message = f"failed_when is true: {' and '.join(map(str, task.failed_when))}"
+    if "attempts" in data and task.until and message in ("", "Unknown error."):
+        message = f"until is still false after {data['attempts']} attempts: {' and '.join(map(str, task.until))}"
+    if re.search(r"No module named|\w >= ?[\d.]+ is required", message):
+        message += f" [interpreter {interpreter(host, task)}]"
+    return cut(with_origin(message, data) or "the task failed and gave no message", MAX_MESSAGE)
+
+
+def exception_text(traceback: str) -> str:
+    """Returns what follows the last frame of a traceback."""
+    traceback = re.sub(r"(?m)^Shared connection to .* closed\.\s*", "", traceback[-4 * MAX_MESSAGE :])
+    frames = list(re.finditer(r'(?m)^  File ".*\n(?:    .*\n)*', traceback))
+    return traceback[frames[-1].end() :].strip() if frames else last_lines(traceback)
+
+
+def with_api_status(message: str) -> str:
+    """Replaces a quoted response of the API server with the sentence in it."""
+    found = re.search(r"""b['"](\{"kind":"Status".*\})(?:\\n)?['"]""", message)
+    if not found:
+        return message
+    try:
+        status = json.loads(found[1].encode("latin-1").decode("unicode_escape").encode("latin-1"))
+    except ValueError:
+        return message
+    before = re.split(r"\d{3}\nReason: |HTTP response ", message[: found.start()])[0]
+    return f"{before}{status.get('message', found[1])}"
+
+
+def with_origin(message: str, data: Mapping[str, Any]) -> str:
+    """Drops the excerpt that Ansible adds to an error. For a file that would not load, it keeps the place."""
+    found = re.search(r"\s*The error appears to be in '([^']+)': line (\d+)", message)
+    if found:
+        message = message[: found.start()]
+    event = getattr(data.get("exception"), "event", None)
+    while event:  # since 2.19
+        found = re.search(r"Origin: (.+?):(\d+)", event.formatted_source_context or "") or found
+        event = event.chain and event.chain.event
+    return f"{message} [at {found[1]}:{found[2]}]" if found and "reason" in data else message
+
+
+def interpreter(host: Any, task: Any) -> str:
+    manager = queue_manager()._variable_manager
+    variables = manager.get_vars(play=task.get_play(), host=host, task=task)
+    chosen = str(variables.get("ansible_python_interpreter", "auto"))
+    if chosen.startswith("auto") or "{{" in chosen:
+        return str(variables.get("ansible_facts", {}).get("discovered_interpreter_python", chosen))
+    return chosen

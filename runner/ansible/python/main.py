@@ -1,0 +1,12 @@
+"""What the Go side starts, under the Python that runs Ansible: main.py probe|check|serve [JSON]."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import sys
+
+COMMANDS = {"probe": "playloop.probe", "check": "playloop.check", "serve": "playloop.warm.server"}
+
+if __name__ == "__main__":
+    importlib.import_module(COMMANDS[sys.argv[1]]).main(json.loads(sys.argv[2]))

@@ -1,0 +1,71 @@
+"""Makes a fork of the parent behave as a fresh ansible-playbook."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from typing import Any
+
+from ansible import constants as C
+from ansible.cli.playbook import PlaybookCLI
+from ansible.plugins import loader
+from ansible.utils import vars as variables
+from ansible.utils.context_objects import GlobalCLIArgs
+from ansible.utils.display import Display
+
+from playloop.warm import k8s
+from playloop.warm.adapter import adapter
+
+# Ansible reads its settings at import. These are the ones that differ from run to run.
+PER_RUN_SETTINGS = ("DEFAULT_LOCAL_TMP", "DEFAULT_ROLES_PATH", "DEFAULT_STDOUT_CALLBACK")
+
+
+def play(args: list[str]) -> int:
+    """Runs ansible-playbook in this process, and returns its exit status."""
+    sys.argv = args
+    try:
+        PlaybookCLI.cli_executor(args)
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else 1
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    return 0
+
+
+def forget_last_play() -> None:
+    """Called in the parent, after its warm-up."""
+    GlobalCLIArgs._Singleton__instance = None
+    vars(variables.load_extra_vars).clear()
+    vars(variables.load_options_vars).clear()
+    display = Display()
+    for shown in (display._warns, display._deprecations, display._errors):
+        shown.clear()
+    adapter.reset()
+
+
+def enter(job: dict[str, Any]) -> None:
+    os.environ.clear()
+    os.environ.update(entry.split("=", 1) for entry in job["env"] if "=" in entry)
+    os.chdir(job["dir"])
+    tempfile.tempdir = None
+    for name in PER_RUN_SETTINGS:
+        setattr(C, name, C.config.get_config_value(name))
+    k8s.reset()
+
+
+def let_projects_shadow_plugins() -> None:
+    """A role's own plugin beats a built-in one of the same name, unless that was imported first, as here."""
+    add_directory, preloaded = loader.PluginLoader.add_directory, set(sys.modules)
+
+    def add(plugins: Any, directory: str, with_subdir: bool = False) -> None:
+        folder = os.path.join(directory, plugins.subdir) if with_subdir else directory
+        for name, _ in map(os.path.splitext, os.listdir(folder) if os.path.isdir(folder) else ()):
+            if (module := f"{plugins.package}.{name}") in preloaded and plugins.class_name:
+                preloaded.discard(module)
+                sys.modules.pop(module, None)
+                C.config._plugins.get(plugins.type, {}).pop(name, None)
+        add_directory(plugins, directory, with_subdir)
+
+    loader.PluginLoader.add_directory = add

@@ -1,0 +1,80 @@
+"""The private hooks of ansible-core 2.15 to 2.18."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.executor.task_executor import TaskExecutor
+from ansible.module_utils import basic
+from ansible.module_utils.common.json import AnsibleJSONEncoder
+
+
+class CopyOnRead(dict):  # type: ignore[type-arg]
+    """Templates get copies of all variables but `vars`, through which one could change another for good."""
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        super().__init__(variables)
+        self._copied: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        if isinstance(value, (dict, list)) and name not in self._copied:
+            self._copied.add(name)
+            value = self[name] = copy.deepcopy(value)
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self.items()),)
+
+
+def run_task(job: Any) -> None:
+    if "vars" in job.task_vars:
+        job.task_vars["vars"] = CopyOnRead(job.task_vars["vars"])
+    with open(os.devnull) as stdin:
+        try:
+            result = TaskExecutor(
+                job.host, job.task, job.task_vars, job.play_context, stdin,
+                job.loader, job.shared_loader_obj, job.final_q, job.variable_manager,
+            ).run()  # fmt: skip
+        except AnsibleConnectionFailure:
+            result = {"unreachable": True}
+        except Exception:
+            result = {"failed": True, "exception": traceback.format_exc(), "stdout": ""}
+    try:
+        job.final_q.send_task_result(job.host.name, job.task._uuid, result, task_fields=job.task.dump_attrs())
+    except Exception as error:  # the result cannot be pickled
+        result = {"failed": True, "msg": str(error), "exception": traceback.format_exc()}
+        job.final_q.send_task_result(job.host.name, job.task._uuid, result, {})
+
+
+def encode_arguments(arguments: dict[str, Any]) -> bytes:
+    return json.dumps({"ANSIBLE_MODULE_ARGS": arguments}, cls=AnsibleJSONEncoder, vault_to_text=True).encode()
+
+
+def configured_module(payload: bytes, path: str) -> Any:
+    return "new", f"#!{sys.executable}", payload, path
+
+
+def set_arguments(payload: bytes | None) -> None:
+    basic._ANSIBLE_ARGS = payload
+
+
+def report_crash(error: Exception) -> None:
+    traceback.print_exception(type(error), error, error.__traceback__)
+
+
+def become_module_process() -> None:
+    """Modules of these versions do not know where they run."""
+
+
+def reset() -> None:
+    """These versions keep nothing more between runs."""

@@ -1,0 +1,150 @@
+"""The parent: takes runs from the operator, forks one child for each, and ends what they leave behind.
+
+It sees none of a run's data. A request is one byte with six descriptors: the
+run's 0 to 3, a pipe from which the child reads its job, and a lifeline. The
+operator shuts the lifeline to cancel, and reads the exit status from it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import selectors
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, NoReturn
+
+CONTROL_FD = 3
+RUN_FDS = 4
+PR_SET_CHILD_SUBREAPER = 36
+
+prctl = ctypes.CDLL(None, use_errno=True).prctl
+
+
+def main(settings: dict[str, Any]) -> None:
+    control = socket.socket(fileno=os.dup(CONTROL_FD))
+    try:
+        from playloop.warm import warmup  # here, so that a hook that has moved is reported too
+
+        warmup.prepare(settings)
+        become_subreaper()
+        children()
+    except Exception as error:
+        control.sendall(json.dumps(f"{type(error).__name__}: {error}").encode())
+        return
+    control.sendall(b'""')
+    Server(control).serve()
+
+
+def become_subreaper() -> None:
+    if prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def children() -> set[int]:
+    with open(f"/proc/self/task/{os.getpid()}/children") as listing:
+        return set(map(int, listing.read().split()))
+
+
+class Server:
+    def __init__(self, control: socket.socket) -> None:
+        self.control = control
+        self.lifelines: dict[int, socket.socket] = {}  # by the pid of the run
+        self.wakeups, self.waker = socket.socketpair()
+        self.selector = selectors.PollSelector()
+
+    def serve(self) -> None:
+        self.waker.setblocking(False)
+        signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self.selector.register(self.control, selectors.EVENT_READ)
+        self.selector.register(self.wakeups, selectors.EVENT_READ)
+        while True:
+            key = self.selector.select()[0][0]  # one at a time: handling it may end another
+            if key.fileobj is self.wakeups:
+                self.wakeups.recv(4096)
+                self.reap()
+            elif key.fileobj is not self.control:
+                self.selector.unregister(key.fileobj)
+                os.kill(key.data, signal.SIGKILL)
+            elif not self.accept():
+                return  # our keeper ends the runs
+
+    def accept(self) -> bool:
+        message, descriptors, _, _ = socket.recv_fds(self.control, 1, RUN_FDS + 2)
+        if not message:
+            return False
+        *passed, last = descriptors
+        lifeline = socket.socket(fileno=last)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            report(lifeline, {"error": f"the warm engine cannot fork: {error}"})
+        else:
+            if pid == 0:
+                self.become_run(passed, lifeline)
+            self.lifelines[pid] = lifeline
+            self.selector.register(lifeline, selectors.EVENT_READ, pid)
+        for descriptor in passed:
+            os.close(descriptor)
+        return True
+
+    def become_run(self, passed: list[int], lifeline: socket.socket) -> NoReturn:
+        from playloop.warm import child
+
+        status = 250  # Ansible's own, for an unexpected error
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGCHLD, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            for inherited in (self.control, self.wakeups, self.waker, lifeline, *self.lifelines.values()):
+                inherited.close()
+            for target, descriptor in enumerate(passed[:RUN_FDS]):
+                os.dup2(descriptor, target)
+                os.close(descriptor)
+                os.set_blocking(target, True)
+            os.setsid()  # a signal to the run's process group must reach no other run
+            become_subreaper()  # its orphans stay its own while it lives
+            os.set_blocking(passed[RUN_FDS], True)
+            with open(passed[RUN_FDS], "rb") as pipe:
+                job = json.load(pipe)
+            child.enter(job)
+            status = child.play(job["args"])
+        except BaseException:
+            traceback.print_exc()
+            sys.stderr.flush()
+        finally:
+            os._exit(status)
+
+    def reap(self) -> None:
+        while self.lifelines:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if lifeline := self.lifelines.pop(pid, None):
+                self.kill_strays()
+                with contextlib.suppress(KeyError):
+                    self.selector.unregister(lifeline)
+                code = os.waitstatus_to_exitcode(status)
+                report(lifeline, {"code": code} if code >= 0 else {"signal": -code})
+
+    def kill_strays(self) -> None:
+        """What a run leaves behind becomes our child when the run ends, one generation at a time."""
+        spared: set[int] = set()
+        while strays := children() - set(self.lifelines) - spared:
+            for pid in strays:
+                try:
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+                except PermissionError:  # it has become another user
+                    spared.add(pid)
+
+
+def report(lifeline: socket.socket, ending: dict[str, Any]) -> None:
+    with lifeline, contextlib.suppress(OSError):
+        lifeline.sendall(json.dumps(ending).encode())

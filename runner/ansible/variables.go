@@ -1,0 +1,86 @@
+package ansible
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/playloop-io/playloop/runner"
+)
+
+// variables returns the files of extra vars, weakest first.
+func (p *Play) variables(req runner.Request) (layers [][]byte, warnings []string, err error) {
+	object, err := decoded(req.Object)
+	if err != nil {
+		return nil, nil, reconcile.TerminalError(fmt.Errorf("the object has no JSON form: %w", err))
+	}
+	given, err := decoded(req.Vars)
+	if err != nil {
+		return nil, nil, reconcile.TerminalError(fmt.Errorf("the request's Vars have no JSON form: %w", err))
+	}
+	e := &encoder{trusted: p.options.TrustTemplates, evaluatesKeys: p.project.ansible.minor < 19}
+	fromObject := p.objectVariables(e, req, object)
+	e.trusted = false
+	fromRequest := e.fields(given, "Vars", 1, nil)
+
+	if len(e.refused) > 0 {
+		if req.Finalizer == "" {
+			return nil, nil, reconcile.TerminalError(e.refused[0])
+		}
+		// A refused object must still be deletable.
+		e.warnings = append(e.warnings, fmt.Sprintf("The cleanup runs without what it cannot be given: %v", e.refused[0]))
+	}
+	for _, layer := range []map[string]any{fromObject, p.options.Vars, fromRequest} {
+		if len(layer) == 0 {
+			continue
+		}
+		encoded, err := json.Marshal(layer)
+		if err != nil {
+			return nil, nil, reconcile.TerminalError(fmt.Errorf("the Vars of %s have no JSON form: %w", p.name, err))
+		}
+		layers = append(layers, encoded)
+	}
+	return layers, e.warnings[:min(len(e.warnings), 10)], nil
+}
+
+func (p *Play) objectVariables(e *encoder, req runner.Request, object map[string]any) map[string]any {
+	if metadata, ok := object["metadata"].(map[string]any); ok {
+		delete(metadata, "managedFields") // its keys are full of braces
+	}
+	var rename func(string) string
+	if !p.options.KeepCase {
+		rename = snakeCase
+	}
+	spec, _ := object["spec"].(map[string]any)
+	vars := e.fields(p.withoutAnsibleKeys(e, spec, rename), "spec", 1, rename)
+	vars["ansible_operator_meta"] = e.fields(map[string]any{"name": req.Object.GetName(), "namespace": req.Object.GetNamespace()}, "metadata", 1, nil)
+
+	// A typed object that was read from the API server does not know its kind.
+	if kind := req.Object.GetObjectKind().GroupVersionKind(); kind.Kind != "" {
+		name := strings.NewReplacer(".", "_", "-", "_").Replace("_" + kind.Group + "_" + strings.ToLower(kind.Kind))
+		vars[name], vars[name+"_spec"] = e.fields(object, "", 0, nil), e.fields(spec, "spec", 1, nil)
+	}
+	return vars
+}
+
+// withoutAnsibleKeys withholds the keys that would choose the interpreter or the connection, as extra vars beat all others.
+func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any, rename func(string) string) map[string]any {
+	kept := maps.Clone(spec)
+	for _, key := range slices.Sorted(maps.Keys(spec)) {
+		name := key
+		if rename != nil {
+			name = rename(key)
+		}
+		allowed := slices.Contains(p.options.AllowAnsibleVars, name) || slices.Contains(p.options.AllowAnsibleVars, key)
+		if !allowed && (strings.HasPrefix(key, "ansible_") || strings.HasPrefix(name, "ansible_")) {
+			delete(kept, key)
+			e.warnings = append(e.warnings, fmt.Sprintf(
+				"spec.%s is withheld from the role, since ansible_* variables control Ansible itself: rename it, or have the operator list %s in allowAnsibleVars", short(key), short(name)))
+		}
+	}
+	return kept
+}
