@@ -38,7 +38,8 @@ func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	case err != nil:
 		release()
 	case resp.StatusCode == http.StatusSwitchingProtocols: // the body must stay writable
-		context.AfterFunc(ctx, func() { _ = resp.Body.Close(); release() })
+		stream := resp.Body
+		context.AfterFunc(ctx, func() { _ = stream.Close(); release() })
 	default:
 		resp.Body = releasingBody{resp.Body, release}
 	}

@@ -34,9 +34,9 @@ def main(settings: dict[str, Any]) -> None:
         become_subreaper()
         children()
     except Exception as error:
-        control.sendall(json.dumps(f"{type(error).__name__}: {error}").encode())
+        control.sendall(json.dumps(f"{type(error).__name__}: {error}").encode() + b"\n")
         return
-    control.sendall(b'""')
+    control.sendall(b'""\n')
     Server(control).serve()
 
 

@@ -1,0 +1,65 @@
+# Everything runs on the tools that internal/scripts/setup.sh puts in .tools/, and on loopback.
+TOOLS := $(CURDIR)/.tools
+OLD_CORE := 2.17.6
+MORE_CORES := 2.15.2 2.16.3 2.19.3
+
+with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin" KUBEBUILDER_ASSETS="$(TOOLS)/env/bin"
+# Each package starts a control plane, so few run at a time.
+GO_TEST := go test -race -count=1 -p 2 -timeout 60m
+
+.PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load lint api api-record
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+setup: ## install the tools into .tools/
+	@internal/scripts/setup.sh
+
+demo: setup ## take the website example through create, edit and delete, on a throw-away cluster
+	@echo "demo: compiling; the first time takes a few minutes"
+	@$(call with) go run ./internal/demo
+
+playground: setup ## leave that cluster and the operator running, until Ctrl-C
+	@echo "demo: compiling; the first time takes a few minutes"
+	@$(call with) go run ./internal/demo -stay
+
+test: ## all tests; then the text and verdict tests on the older Ansible, and a subset on the process engine
+	@internal/scripts/setup.sh $(OLD_CORE)
+	$(call with) PLAYLOOP_ENGINE=warm $(GO_TEST) ./...
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible -run 'Text|Failure|Verdict'
+	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible -run 'TestTextIsNeverEvaluated|Cancel|EventsArrive'
+
+test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, and the Ansible runner's on other releases
+	@internal/scripts/setup.sh $(OLD_CORE) $(MORE_CORES)
+	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./...
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./...
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible
+	$(foreach core,$(MORE_CORES),$(call with,$(core)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible &&) true
+
+soak: setup ## kill the operator 200 times, and drive the model for long
+	$(call with) go test -count=1 -timeout 60m -v ./internal/faults -run TestSoak -kills 200
+	$(call with) go test -count=1 -timeout 60m ./reconciler -run TestModel -model-seeds 40
+
+fuzz: ## fuzz the event parsers and the variable encoder
+	go test ./events -run '^$$' -fuzz FuzzJSON -fuzztime 30s
+	go test ./events -run '^$$' -fuzz FuzzAnsibleRunner -fuzztime 30s
+	go test ./runner/ansible -run '^$$' -fuzz FuzzEncoder -fuzztime 30s
+
+bench: setup ## both engines beside a bare ansible-playbook; OTHER=/path adds another operator binary
+	$(call with) go run ./internal/bench engines $(OTHER)
+
+bench-load: setup ## 10,000 objects beside a hand-written reconciler, and the memory of watches
+	$(call with) go run ./internal/bench load
+
+lint: setup ## lint the Go and the Python, and type-check the Python
+	$(call with) golangci-lint run
+	$(call with) ruff check
+	$(call with) ruff format --check
+	$(call with) mypy
+	go mod tidy -diff
+
+api: ## fail if the Go API breaks the recorded one
+	internal/scripts/api.sh check
+
+api-record: ## record the Go API, after adding to it
+	internal/scripts/api.sh record

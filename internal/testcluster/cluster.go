@@ -1,0 +1,99 @@
+// Package testcluster starts a real control plane on loopback, for the tests, the demo and the benchmark.
+package testcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/playloop-io/playloop/internal/supervise"
+)
+
+// Options say what a cluster has besides etcd and kube-apiserver.
+type Options struct {
+	// CRDs are files or folders, installed along with the Widget and Gadget kinds.
+	CRDs []string
+	// GarbageCollector starts kube-controller-manager.
+	GarbageCollector bool
+}
+
+// Cluster is a running control plane.
+type Cluster struct {
+	// Config is an administrator's, and Kubeconfig the path of a file that says the same.
+	Config     *rest.Config
+	Kubeconfig string
+
+	env           *envtest.Environment
+	stopCollector func()
+}
+
+// Start takes its programs from PATH. It never reads the user's kubeconfig.
+func Start(opts Options) (_ *Cluster, err error) {
+	paths := map[string]string{}
+	for _, name := range []string{"etcd", "kube-apiserver", "kubectl", "kube-controller-manager"} {
+		if paths[name], err = exec.LookPath(name); err != nil {
+			return nil, fmt.Errorf("%w: run this through make, which installs it", err)
+		}
+	}
+	c := &Cluster{stopCollector: func() {}, env: &envtest.Environment{
+		UseExistingCluster: new(false), CRDs: definitions(), CRDDirectoryPaths: opts.CRDs, ErrorIfCRDPathMissing: true,
+		ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
+		ControlPlane: envtest.ControlPlane{
+			Etcd: &envtest.Etcd{Path: paths["etcd"]}, APIServer: &envtest.APIServer{Path: paths["kube-apiserver"]}, KubectlPath: paths["kubectl"],
+		},
+	}}
+	c.env.ControlPlane.APIServer.Configure().
+		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("service-cluster-ip-range", "10.0.0.0/16").
+		Set("shutdown-watch-termination-grace-period", "1s").Set("kubelet-preferred-address-types", "InternalIP")
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+	if c.Config, err = c.env.Start(); err != nil {
+		return nil, err
+	}
+	c.Config.QPS = -1
+	c.Kubeconfig = filepath.Join(c.env.ControlPlane.APIServer.CertDir, "admin.kubeconfig")
+	if err := os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600); err != nil {
+		return nil, err
+	}
+	if opts.GarbageCollector {
+		err = c.startCollector(paths["kube-controller-manager"])
+	}
+	return c, err
+}
+
+func (c *Cluster) startCollector(path string) error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	c.stopCollector = func() { cancel(); <-done }
+	go func() {
+		defer close(done)
+		_, _ = supervise.Run(ctx, supervise.Process{Files: []*os.File{null, null, null}, Args: []string{
+			path, "--kubeconfig=" + c.Kubeconfig, "--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0",
+			"--kube-api-qps=500", "--kube-api-burst=500",
+		}})
+	}()
+	return nil
+}
+
+// Stop ends the programs and removes their data.
+func (c *Cluster) Stop() {
+	c.stopCollector()
+	if err := c.env.Stop(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		fmt.Fprintln(os.Stderr, "stopping the control plane:", err)
+	}
+}
