@@ -7,11 +7,14 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/google/go-cmp/cmp"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -151,4 +154,34 @@ func FreeAddress(t testing.TB) *net.TCPAddr {
 	Must(t, err)
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr)
+}
+
+// Folder returns a temporary folder that holds the given files.
+func Folder(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		Must(t, os.WriteFile(path, []byte(content), 0o600))
+	}
+	return dir
+}
+
+// Contains fails the test for each part that text lacks. An error stands for its text.
+func Contains(t testing.TB, text any, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(fmt.Sprint(text), part) {
+			t.Errorf("%q is missing from: %.3000v", part, text)
+		}
+	}
+}
+
+// Equal fails the test with the difference.
+func Equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got)\n%s", diff)
+	}
 }

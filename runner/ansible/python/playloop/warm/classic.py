@@ -13,6 +13,10 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.executor.task_executor import TaskExecutor
 from ansible.module_utils import basic
 from ansible.module_utils.common.json import AnsibleJSONEncoder
+from ansible.parsing.yaml.objects import AnsibleUnicode
+from ansible.utils.unsafe_proxy import AnsibleUnsafeText
+
+STRING_TYPES = (AnsibleUnicode, AnsibleUnsafeText)
 
 
 class CopyOnRead(dict):  # type: ignore[type-arg]

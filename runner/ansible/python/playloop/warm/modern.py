@@ -15,9 +15,11 @@ from ansible.executor.task_executor import TaskExecutor
 from ansible.executor.task_result import _RawTaskResult
 from ansible.module_utils import _internal, basic
 from ansible.module_utils._internal._ansiballz import _loader
+from ansible.module_utils._internal._datatag import _AnsibleTaggedStr
 from ansible.module_utils.common.json import Direction, get_module_encoder
 from ansible.parsing.vault import VaultSecretsContext
 
+STRING_TYPES = (_AnsibleTaggedStr,)
 PROFILE = "legacy"  # of every module that declares no other, as none of the listed ones does
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import ctypes
 import gc
 import json
 import os
@@ -13,6 +15,7 @@ from ansible import cli
 from ansible.plugins import loader
 
 from playloop.warm import child, k8s, modules, tasks
+from playloop.warm.adapter import adapter
 
 EVENTS_FD = 3
 PLUGINS = {
@@ -27,6 +30,9 @@ def prepare(settings: dict[str, Any]) -> None:
     loader.init_plugin_loader()
     cli.init_plugin_loader = lambda *_: None  # it can be done only once
     modules.load(settings["bundled"])
+    k8s.slim()
+    gc.collect()
+    _share_immutable_strings()
     modules.install()
     tasks.install()
     os.register_at_fork(after_in_child=k8s.forget_connections)
@@ -39,6 +45,16 @@ def prepare(settings: dict[str, Any]) -> None:
     child.let_projects_shadow_plugins()
     gc.collect()
     gc.freeze()  # or a child's collector would touch, and so copy, every page
+    gc.set_threshold(20_000)  # a run is short, and makes few cycles
+    with contextlib.suppress(AttributeError):  # glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _share_immutable_strings() -> None:
+    """The k8s action copies its arguments, or all variables, in depth. deepcopy knows only plain strings not to need it."""
+    copiers = copy._deepcopy_dispatch  # type: ignore[attr-defined]
+    for kind in adapter.STRING_TYPES:
+        copiers[kind] = lambda value, _: value
 
 
 def _check_by_playing(args: list[str]) -> None:
