@@ -56,8 +56,8 @@ func (r *Reconciler) privateCopy(obj client.Object) (client.Object, error) {
 }
 
 func (r *Reconciler) forget(key types.NamespacedName) {
-	r.ledger.forget(key)
 	r.tracker.Forget(key)
+	r.ledger.forget(key)
 }
 
 // liveClient reads from the API server, however the manager's client is set up.

@@ -1,0 +1,35 @@
+package reconciler_test
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/playloop-io/playloop/reconciler"
+	"github.com/playloop-io/playloop/runner"
+)
+
+// Every namespace with the label team gets a ServiceAccount, which comes back if someone deletes it.
+func ExampleRegister() {
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	if err != nil {
+		return
+	}
+	equip := runner.Typed(func(ctx context.Context, namespace *corev1.Namespace, req runner.Request) (runner.Result, error) {
+		c, err := req.Cluster.Client()
+		if err != nil {
+			return runner.Result{}, err
+		}
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: "deployer"}}
+		return runner.Result{}, client.IgnoreAlreadyExists(c.Create(ctx, account))
+	})
+	selector, _ := labels.Parse("team")
+	if err := reconciler.Register(mgr, &corev1.Namespace{}, equip, reconciler.Options{Selector: selector}); err != nil {
+		return
+	}
+	_ = mgr.Start(ctrl.SetupSignalHandler())
+}
