@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -303,4 +305,37 @@ func TestAfterARestartUnfinishedWorkComesFirst(t *testing.T) {
 	first := []string{<-order, <-order}
 	slices.Sort(first)
 	tc.Equal(t, first, []string{"z-edited", "z-new"})
+}
+
+func TestAnExpiredWatchLosesNoDrift(t *testing.T) {
+	o := newOperator(t)
+	watching, expire := context.WithCancel(t.Context())
+	spoiled := make(chan struct{})
+	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch query := req.URL.Query(); {
+		case !strings.HasSuffix(req.URL.Path, "/configmaps") || !query.Has("watch"):
+		case watching.Err() == nil:
+			req = req.WithContext(watching)
+		case !query.Has("sendInitialEvents"): // it asks to go on from where it was
+			gone := httptest.NewRecorder()
+			gone.WriteHeader(http.StatusGone)
+			return gone.Result(), nil
+		default:
+			<-spoiled
+		}
+		return next.RoundTrip(req)
+	})
+	o.start(stampChild, reconciler.Options{})
+	for _, name := range []string{"edited", "deleted", "untouched"} {
+		o.widget(name, nil)
+		o.expect(name, "spec")
+	}
+	expire()
+	o.spoil(o.child("edited"))
+	o.Remove(o.child("deleted"))
+	close(spoiled)
+	o.expect("edited", "drift of ConfigMap edited")
+	o.expect("deleted", "drift of ConfigMap deleted")
+	o.settle()
+	o.expect("untouched")
 }

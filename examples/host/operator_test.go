@@ -87,7 +87,13 @@ func startSSHD(t *testing.T, home string) (port int64) {
 	testcluster.Must(t, os.WriteFile(filepath.Join(home, "sshd_config"), []byte(config), 0o600))
 	path, err := exec.LookPath("sshd")
 	testcluster.Must(t, err)
-	sshd := exec.CommandContext(t.Context(), path, "-D", "-e", "-f", filepath.Join(home, "sshd_config"))
+	args := []string{path, "-D", "-e", "-f", filepath.Join(home, "sshd_config")}
+	if os.Geteuid() == 0 { // as root it wants a user and a folder of its own, which only it will see
+		const isolate = `printf 'root:x:0:0::%s:/bin/sh\nsshd:x:74:74::/:/bin/false\n' "$0" >"$0/passwd" && mount --bind "$0/passwd" /etc/passwd &&
+			mount -t tmpfs -o mode=755 none /var && mount -t tmpfs -o mode=755 none /run && mkdir /var/empty /run/sshd && exec "$@"`
+		args = append([]string{"unshare", "--mount", "sh", "-c", isolate, home}, args...)
+	}
+	sshd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	sshd.Stderr = t.Output()
 	testcluster.Must(t, sshd.Start())
 	t.Cleanup(func() { _ = sshd.Wait() })

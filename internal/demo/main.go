@@ -61,9 +61,9 @@ func demo(ctx context.Context, stay bool) error {
 	}
 	defer os.RemoveAll(dir)
 	say("Building " + example)
-	binary := filepath.Join(dir, "website")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "./"+example).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
+	binary, err := testcluster.Build("./"+example, dir)
+	if err != nil {
+		return err
 	}
 	say("Starting etcd, kube-apiserver and the garbage collector on loopback")
 	cluster, err := testcluster.Start(testcluster.Options{CRDs: []string{example + "/config/crd.yaml"}, GarbageCollector: true})

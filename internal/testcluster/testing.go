@@ -34,6 +34,10 @@ type Shared struct {
 	once    sync.Once
 	cluster *Cluster
 	err     error
+
+	buildOnce sync.Once
+	binary    string
+	buildErr  error
 }
 
 // Main is for TestMain.

@@ -90,10 +90,11 @@ func withBuiltIns(t testing.TB, scheme *runtime.Scheme) *runtime.Scheme {
 	if scheme == nil {
 		scheme = runtime.NewScheme()
 	}
-	if !scheme.IsGroupRegistered(corev1.GroupName) {
-		if err := clientgoscheme.AddToScheme(scheme); err != nil {
-			t.Fatal(err)
-		}
+	if scheme.Recognizes(corev1.SchemeGroupVersion.WithKind("Pod")) { // another test may be reading it
+		return scheme
+	}
+	if err := clientgoscheme.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
 	}
 	return scheme
 }

@@ -203,7 +203,7 @@ func TestCheckReportsEveryProblem(t *testing.T) {
 - debug:
     msg: !unsafe "{{ raw"
 - meta: flush_handlers
-- shell: echo {{ lookup('env', 'HOME') | regex_replace('\d+\\', '') }}
+- shell: echo {{ lookup('env', 'HOME') | regex_replace('\d+', '') }}
   args: {chdir: /}
   with_items: [1]
   notify: H

@@ -32,8 +32,8 @@ type warmEngine struct {
 }
 
 type parent struct {
-	ready chan struct{}
-	// Both are set once ready is closed.
+	ready, gone chan struct{}
+	// These two are set once ready is closed.
 	control *net.UnixConn
 	err     error
 }
@@ -59,7 +59,11 @@ func (e *warmEngine) launch(ctx context.Context, process supervise.Process) (sup
 		if process.CloseFiles(); err != nil {
 			return supervise.Exit{}, err
 		}
-		return supervise.Await(ctx, lifeline)
+		exit, err := supervise.Await(ctx, lifeline)
+		if errors.Is(err, supervise.ErrKeeperLost) {
+			<-p.gone // only then is this run gone too, and its retry cannot overlap it
+		}
+		return exit, err
 	}
 }
 
@@ -68,7 +72,7 @@ func (e *warmEngine) parent(dead *parent) *parent {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.current == dead {
-		p := &parent{ready: make(chan struct{})}
+		p := &parent{ready: make(chan struct{}), gone: make(chan struct{})}
 		e.current = p
 		e.parents.Go(func() { e.keep(p) })
 	}
@@ -77,6 +81,7 @@ func (e *warmEngine) parent(dead *parent) *parent {
 
 // keep runs a parent until it dies or the project is closed.
 func (e *warmEngine) keep(p *parent) {
+	defer close(p.gone)
 	ctx, kill := context.WithCancel(e.project.ctx)
 	defer kill()
 	process, control, err := e.describeParent()

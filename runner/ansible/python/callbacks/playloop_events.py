@@ -211,7 +211,7 @@ def explain(host: Any, task: Any, data: Mapping[str, Any]) -> str:
     message = re.sub(r"^(Task failed: |Module failed: |Action failed: )+", "", with_api_status(message)).strip()
     if "module_stderr" in data or message.startswith("Unexpected failure during module execution"):
         crash = data.get("module_stderr") or data.get("module_stdout") or data.get("exception")
-        crash = exception_text(crash) if isinstance(crash, str) else ""
+        crash = exception_text(crash) if isinstance(crash, str) and crash != "(traceback unavailable)" else ""
         message = crash or f"the module ended with status {data.get('rc')} and no result"
     elif "rc" in data and (output := last_lines(data.get("stderr") or data.get("stdout"))):
         message = f"{output} (exit status {data['rc']})" if "non-zero" in message or not message else f"{message}: {output}"

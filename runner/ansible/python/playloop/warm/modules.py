@@ -69,11 +69,12 @@ def _load(collection: str, name: str, in_place: bool, bundled: str) -> None:
     package = "ansible.modules" if builtin else f"ansible_collections.{collection}.plugins.modules"
     with open(path, "rb") as source:
         code = compile(source.read(), path, "exec", dont_inherit=True)
-    Module(code, package, False).execute(f"{package}.{name}")
+    if collection == "operator_sdk.util" and not path.startswith(bundled):
+        in_place = False  # a copy that the user installed is not ours to vouch for
+    else:
+        Module(code, package, False).execute(f"{package}.{name}")
     if collection == "kubernetes.core":
         in_place = in_place and k8s.pools_clients()
-    elif collection == "operator_sdk.util":  # a copy that the user installed is not ours to vouch for
-        in_place = in_place and path.startswith(bundled)
     known[os.path.realpath(path)] = Module(code, package, in_place)
 
 

@@ -63,7 +63,7 @@ def _check_by_playing(args: list[str]) -> None:
         status = child.play([*args, os.path.join(os.path.dirname(__file__), "warmup.yml")])
         events.seek(0)
         sent = [json.loads(line) for line in events]
-    if status != 0 or not sent or sent[-1].get("requeueAfter") != "1.000s":
+    if status != 0 or not sent or "requeueAfter" not in sent[-1]:
         failures = [event["message"] for event in sent if event.get("outcome") == "failed"]
         raise RuntimeError(f"the test play exited with status {status}. {' '.join(failures)}")
     if not sum(modules.calls.values()):

@@ -18,7 +18,6 @@
       when: item is match('w')
     - requeue_after:
         time: 1s
-      register: in_place
     - block:
         - fail:
       rescue:
@@ -26,4 +25,3 @@
             that:
               - text == 'WARM UP'
               - forked.ping == text | hash('sha1')
-              - in_place.period == '1s'

@@ -1,0 +1,44 @@
+version: "2"
+run:
+  timeout: 20m
+linters:
+  default: standard
+  enable: [depguard, errorlint, gochecknoinits, misspell, nolintlint, revive, unconvert, usetesting]
+  settings:
+    usetesting:
+      os-mkdir-temp: false
+    depguard:
+      # Imports point one way: reconciler -> finalizer, gateway, status -> runner -> events, and back ends -> runner.
+      rules:
+        events:
+          files: ["**/events/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/go-logr/logr, github.com/playloop-io/playloop/internal/text]
+        runner:
+          files: ["**/runner/**", "!$test"]
+          deny:
+            - pkg: github.com/playloop-io/playloop/reconciler
+            - pkg: github.com/playloop-io/playloop/status
+        no-back-ends:
+          files: ["**/status/*.go", "**/reconciler/**", "!**/watches/**", "!$test"]
+          deny:
+            - pkg: github.com/playloop-io/playloop/runner/ansible
+            - pkg: github.com/playloop-io/playloop/runner/command
+        parts:
+          files: ["**/status/*.go", "**/finalizer/*.go", "**/gateway/*.go", "!$test"]
+          deny:
+            - pkg: github.com/playloop-io/playloop/reconciler
+        exported-api-only:
+          files: ["**/examples/**", "**/watches/*.go", "!$test"]
+          deny:
+            - pkg: github.com/playloop-io/playloop/internal
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # The one init function. Its package says why.
+      - {path: internal/supervise/keeper.go, linters: [gochecknoinits]}
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/playloop-io/playloop]

@@ -1,0 +1,2 @@
+wanted: present
+servers: 2

@@ -1,0 +1,2 @@
+// Package faults has only tests: real operator processes under signals, outages and sharding.
+package faults
