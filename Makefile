@@ -7,7 +7,7 @@ with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin
 # Each package starts a control plane, so few run at a time.
 GO_TEST := go test -race -count=1 -p 2 -timeout 60m
 
-.PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load lint api api-record
+.PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load cross lint api api-record
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -50,6 +50,10 @@ bench: setup ## both engines beside a bare ansible-playbook; OTHER=/path adds an
 
 bench-load: setup ## 10,000 objects beside a hand-written reconciler, and the memory of watches
 	$(call with) go run ./internal/bench load
+
+cross: ## build for macOS and for linux/arm64, without cgo
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
 
 lint: setup ## lint the Go and the Python, and type-check the Python
 	$(call with) golangci-lint run

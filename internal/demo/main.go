@@ -94,7 +94,7 @@ func demo(ctx context.Context, stay bool) error {
 
 	if stay {
 		kubectl, _ := exec.LookPath("kubectl") // the cluster would not have started without it
-		say(fmt.Sprintf("Ready. In another terminal:\n\n  export KUBECONFIG=%s PATH=\"$PATH:%s\"\n  kubectl apply -f %s/config/sample.yaml\n  kubectl get websites\n\nCtrl-C stops it all.",
+		say(fmt.Sprintf("Ready. In another terminal:\n\n  export KUBECONFIG=%s PATH=\"%s:$PATH\"\n  kubectl apply -f %s/config/sample.yaml\n  kubectl get websites\n\nCtrl-C stops it all.",
 			cluster.Kubeconfig, filepath.Dir(kubectl), example))
 		if <-ctx.Done(); context.Cause(ctx) == ctx.Err() { //nolint:errorlint // a signal, and not the operator's exit
 			return nil

@@ -1,0 +1,1 @@
+- ansible.builtin.debug: {msg: "{{ content }}"}
