@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	tc "github.com/playloop-io/playloop/internal/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
@@ -36,7 +37,7 @@ func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return ctrl.NewControllerManagedBy(mgr).Named("leaks").WatchesRawSource(r.Source()).Complete(r)
+		return ctrl.NewControllerManagedBy(mgr).Named("leaks").WatchesRawSource(r.Source()).WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(r)
 	})
 	comeAndGo := func(from, to int) {
 		for i := from; i < to; i++ {

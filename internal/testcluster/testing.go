@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -44,6 +45,7 @@ type Shared struct {
 func (s *Shared) Main(m *testing.M) {
 	flag.Parse()
 	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	if m.Run(); s.cluster != nil {
 		s.cluster.Stop()
 	}

@@ -163,6 +163,11 @@ func statusBody(err *apierrors.StatusError) []byte {
 
 // refusal answers a request as the API server would.
 func refusal(req *http.Request, err *apierrors.StatusError) *http.Response {
+	if req.Body != nil {
+		// Many clients read no answer until they have sent everything.
+		_, _ = io.CopyN(io.Discard, req.Body, 256<<20)
+		_ = req.Body.Close()
+	}
 	code := int(err.ErrStatus.Code)
 	resp := &http.Response{
 		StatusCode: code, Status: strconv.Itoa(code) + " " + http.StatusText(code), Request: req,

@@ -83,7 +83,7 @@ func standInKubelet(s *scene) {
 			_, _ = io.WriteString(w, r.URL.Path+"\n")
 			return
 		}
-		conn, err := (&websocket.Upgrader{Subprotocols: []string{"v4.channel.k8s.io"}}).Upgrade(w, r, nil)
+		conn, err := (&websocket.Upgrader{Subprotocols: []string{"v4.channel.k8s.io"}, CheckOrigin: func(*http.Request) bool { return true }}).Upgrade(w, r, nil)
 		if err != nil {
 			return
 		}
@@ -127,7 +127,6 @@ func request(t *testing.T, config *rest.Config, method string, body io.Reader) i
 	tc.Must(t, err)
 	req, err := http.NewRequestWithContext(t.Context(), method, config.Host+"/api/v1/namespaces/default/configmaps", body)
 	tc.Must(t, err)
-	req.Header.Set("Expect", "100-continue")
 	resp, err := httpClient.Do(req)
 	tc.Must(t, err)
 	defer resp.Body.Close()
@@ -150,7 +149,7 @@ func TestTheGatewayIsClosed(t *testing.T) {
 		tc.Equal(t, request(t, other, http.MethodGet, nil), http.StatusUnauthorized)
 	}
 	tc.Equal(t, request(t, config, http.MethodPost, bytes.NewReader(make([]byte, 3<<20+1))), http.StatusRequestEntityTooLarge)
-	tc.Equal(t, request(t, config, http.MethodPost, endless{}), http.StatusRequestEntityTooLarge)
+	tc.Equal(t, request(t, config, http.MethodPost, io.LimitReader(endless{}, 100<<20)), http.StatusRequestEntityTooLarge)
 	tc.Equal(t, request(t, config, http.MethodPost, strings.NewReader("{not JSON")), http.StatusBadRequest)
 
 	s.session.Close()

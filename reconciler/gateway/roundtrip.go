@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,9 +22,6 @@ func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer s.inFlight.RUnlock()
 	c := parseCall(req, s.gateway.server.Path)
 	if refused := s.admit(req, c); refused != nil {
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
 		return refusal(req, refused), nil
 	}
 	// A watch or an exec outlives this call, but not the session.
@@ -141,14 +139,12 @@ func (s *Session) write(req *http.Request, c call) (*http.Response, error) {
 	var body []byte
 	if req.Body != nil {
 		var err error
-		body, err = io.ReadAll(io.LimitReader(req.Body, maxBody+1))
-		_ = req.Body.Close()
-		if err != nil {
+		if body, err = io.ReadAll(io.LimitReader(req.Body, maxBody+1)); len(body) > maxBody {
+			return refusal(req, tooLarge()), nil
+		}
+		if err := cmp.Or(err, req.Body.Close()); err != nil {
 			return nil, err
 		}
-	}
-	if len(body) > maxBody {
-		return refusal(req, tooLarge()), nil
 	}
 	if c.isSecret() {
 		learnSecretsInBody(&s.secrets, body)

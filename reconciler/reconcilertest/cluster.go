@@ -62,7 +62,8 @@ func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster
 	c.must(err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log("the operator's log:\n" + c.Log())
+			log := c.Log()
+			t.Log("the operator's log ends:\n" + log[max(0, len(log)-20000):])
 		}
 	})
 	return c

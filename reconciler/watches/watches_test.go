@@ -49,13 +49,13 @@ const clean = `- group: a.example-x.com
   version: v1
   kind: Site
   role: site
-  vars: {a: "{{ 1 + 1 }}", b: $GIVEN}
+  vars: {a: "{{ 1 + 1 }}", b: "$GIVEN"}
   finalizer: {name: cleanup, vars: {b: "${UNSET}"}}
 - group: b.io
   version: v1
   kind: Site
   playbook: site.yml
-  vars: {a: "{{ 1 + 1 }}", b: $GIVEN}
+  vars: {a: "{{ 1 + 1 }}", b: "$GIVEN"}
   reconcilePeriod: 90s
   manageStatus: false
   watchDependentResources: false
