@@ -32,7 +32,7 @@ func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
 			}
 			return stampChild(ctx, req)
 		}), reconciler.Options{
-			Finalizers: finalizer.Chain{finalizer.New("x.io/f", runner.Func(succeed))}, Triggers: reconciler.Triggers{Watch: gateway.Watch{References: true}},
+			Finalizers: finalizer.Chain{finalizer.New("x.io/f", runner.Func(succeed))}, Triggers: reconciler.Triggers{Watch: gateway.Watch{References: true, ByNamespace: true}},
 		})
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
 			return nil
 		})
 	}
-	comeAndGo(0, 2) // starts the proxy and the watch
+	comeAndGo(0, 2) // starts the proxy
 	awaitLevel([4]int{1 << 20, 1 << 20})
 	start := count()
 	comeAndGo(2, 1002)

@@ -75,6 +75,10 @@ func (l *ledger) finalizersOn(obj client.Object) (count int) {
 	return count
 }
 
+func (l *ledger) lacksFinalizers(obj client.Object) bool {
+	return !isDeleting(obj) && l.finalizersOn(obj) < len(l.options.Finalizers)
+}
+
 func (l *ledger) due(e *entry, obj client.Object, resync time.Duration) (runner.Cause, bool) {
 	if isDeleting(obj) && l.finalizersOn(obj) == 0 {
 		return runner.Cause{}, false
@@ -93,7 +97,7 @@ func (l *ledger) wants(obj client.Object) (wants bool) {
 			return
 		}
 		_, wants = l.due(e, obj, resync)
-		wants = wants || !isDeleting(obj) && l.finalizersOn(obj) < len(l.options.Finalizers)
+		wants = wants || l.lacksFinalizers(obj)
 	})
 	return wants
 }

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,6 +29,9 @@ func (r *Reconciler) load(ctx context.Context, key types.NamespacedName) (client
 	if !r.ledger.wants(cached) {
 		return cached, errNothingDue
 	}
+	if !isPaused(cached) && r.ledger.lacksFinalizers(cached) {
+		return r.raw(cached) // the patch that adds them is under a lock, and answers with the live object
+	}
 	obj, err := live.Get(ctx, r.client, cached)
 	if err != nil || !r.options.covers(obj) {
 		if apierrors.IsForbidden(err) {
@@ -47,6 +51,13 @@ func notOursUnless(err error) error {
 
 func (r *Reconciler) newObject() client.Object {
 	return r.prototype.DeepCopyObject().(client.Object)
+}
+
+func (r *Reconciler) raw(obj client.Object) (client.Object, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	raw := &unstructured.Unstructured{Object: fields}
+	raw.SetGroupVersionKind(r.kind)
+	return raw, err
 }
 
 // privateCopy returns obj in the author's type.

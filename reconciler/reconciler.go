@@ -59,7 +59,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := r.options.Finalizers.Add(ctx, r.client, obj); err != nil {
 		return retrySoon(), r.cannotStart(ctx, obj, err)
 	}
-	if errors.Is(ctx.Err(), context.Canceled) { // the manager is stopping
+	if isStopping(ctx) || isPaused(obj) || !r.options.covers(obj) { // adding may have read a newer version
 		return reconcile.Result{}, nil
 	}
 	turn, due := r.ledger.start(obj)
@@ -67,7 +67,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return r.idle(ctx, obj), nil
 	}
 	if err := r.run(ctx, obj, turn); err != nil {
-		// controller-runtime counts the error and comes back at once. The ledger keeps the real wait.
+		// Return the error so that it is counted, and come back at once: the ledger keeps the real wait.
+		r.queue.add(req.NamespacedName, 0)
 		return retrySoon(), err
 	}
 	return r.idle(ctx, obj), nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -168,12 +169,17 @@ func TestAFailureStaysWithItsRunAndExplainsItself(t *testing.T) {
 		case "hangs":
 			<-ctx.Done()
 			err = ctx.Err()
+		case "huge":
+			return runner.Result{Status: fields{"text": strings.Repeat("x", 2<<20)}}, nil
 		case "unwritable":
 			return runner.Result{Status: fields{"f": func() {}}}, nil
 		}
 		return runner.Result{}, err
 	}, reconciler.Options{Timeout: 2 * time.Second, Backoff: every(time.Hour)})
-	for name, want := range map[string]string{"panics": "Failed panic: with ********", "hangs": "TimedOut timed out after 2s", "unwritable": "Failed the runner's status was refused"} {
+	for name, want := range map[string]string{
+		"panics": "Failed panic: with ********", "hangs": "TimedOut timed out after 2s",
+		"unwritable": "Failed the runner's status was refused", "huge": "Failed the runner's status was refused",
+	} {
 		w := o.widget(name, nil)
 		ready := o.Await(w, "Ready", metav1.ConditionFalse)
 		tc.Contains(t, ready.Reason+" "+ready.Message, want)
@@ -285,4 +291,24 @@ func (s managerStop) Start(ctx context.Context) error {
 	<-ctx.Done()
 	close(s)
 	return nil
+}
+
+func TestAStalledStatusIsWrittenOnceItCanBe(t *testing.T) {
+	o := newOperator(t)
+	var down atomic.Bool
+	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if down.Load() && strings.HasSuffix(req.URL.Path, "/status") {
+			return nil, errors.New("no route")
+		}
+		return next.RoundTrip(req)
+	})
+	o.start(func(context.Context, runner.Request) (runner.Result, error) {
+		down.Store(true)
+		return runner.Result{}, reconcile.TerminalError(errors.New("never"))
+	}, reconciler.Options{})
+	w := o.widget("w", nil)
+	o.AwaitEvent(w, "StatusNotWritten")
+	down.Store(false)
+	o.Await(w, "Stalled", metav1.ConditionTrue)
+	o.expect("w", "spec")
 }

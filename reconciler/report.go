@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,18 +12,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/playloop-io/playloop/internal/failure"
+	"github.com/playloop-io/playloop/internal/live"
+	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
 
 // conclude puts a run's outcome into the ledger, the status, an Event and the log. It returns the final error.
-func (r *Reconciler) conclude(ctx context.Context, obj client.Object, res runner.Result, err error) (status.Phase, error) {
+func (r *Reconciler) conclude(ctx context.Context, obj client.Object, secrets redact.Masker, res runner.Result, err error) (status.Phase, error) {
 	if err != nil {
 		err = r.ledger.fail(obj, err)
 	}
-	write := func(ctx context.Context) error { return r.status.End(ctx, obj, res, err) }
+	write := func(ctx context.Context) error {
+		return redact.Error(secrets, r.status.End(ctx, obj, res, err)) // a refusal quotes the value
+	}
 	writeErr := write(ctx)
-	if (apierrors.IsInvalid(writeErr) || apierrors.IsBadRequest(writeErr)) && len(res.Status)+len(res.Conditions) > 0 {
+	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions) > 0 {
 		// What the runner wants in the status must not keep the object from saying so.
 		if res.Status, res.Conditions = nil, nil; err == nil {
 			err = r.ledger.fail(obj, fmt.Errorf("the runner's status was refused: %w", writeErr))
@@ -45,6 +50,11 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, res runner
 	report := status.Report{Result: res, Err: err}
 	log.FromContext(ctx).Info("Run ended", "outcome", string(phase), "message", report.Message())
 	return phase, err
+}
+
+func refusesContent(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		err != nil && (strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "larger than max")) // from etcd
 }
 
 // idle tries again a status that could not be written, and returns the wait until there is more to do.
@@ -76,12 +86,14 @@ func (r *Reconciler) pause(ctx context.Context, obj client.Object) {
 
 // cannotStart shows an error that came before any work, and has a run follow once it is gone.
 func (r *Reconciler) cannotStart(ctx context.Context, obj client.Object, err error) error {
-	if apierrors.IsNotFound(err) || ctx.Err() != nil {
+	if apierrors.IsNotFound(err) || isStopping(ctx) {
 		return nil
 	}
 	r.forget(client.ObjectKeyFromObject(obj))
 	r.warn(obj, "CannotRun", err)
-	_ = r.status.End(ctx, obj, runner.Result{}, err) // the Event and the log have it too
+	if stored, readErr := live.Get(ctx, r.client, obj); readErr == nil { // obj may be from the cache
+		_ = r.status.End(ctx, stored, runner.Result{}, err) // the Event and the log have it too
+	}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,7 +41,7 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t turn) erro
 	}
 	log.FromContext(ctx).Info("Run started", "cause", t.cause.String(), "generation", obj.GetGeneration(), "attempt", t.attempt)
 	done := r.metrics.started(t.cause)
-	res, err := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.attempt, Cause: t.cause})
+	res, secrets, err := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.attempt, Cause: t.cause})
 
 	if why := interruption(ctx, err); why != nil {
 		done("interrupted")
@@ -48,10 +49,12 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t turn) erro
 		r.forget(client.ObjectKeyFromObject(obj))
 		return nil
 	}
-	phase, err := r.conclude(ctx, obj, res, err)
+	phase, err := r.conclude(ctx, obj, secrets, res, err)
 	done(string(phase))
 	return err
 }
+
+func isStopping(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
 
 // runContext outlives the manager's context by the drain time, but not the manager's patience.
 func (r *Reconciler) runContext(parent context.Context, obj client.Object) (context.Context, func()) {
@@ -85,13 +88,13 @@ func interruption(ctx context.Context, err error) error {
 }
 
 // execute calls the runner, or the cleanups, inside a gateway session. Nothing that it returns quotes a Secret.
-func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.Request) (res runner.Result, err error) {
+func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.Request) (res runner.Result, secrets redact.Masker, err error) {
 	if r.options.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, r.options.Timeout, timeoutError(r.options.Timeout))
 		defer cancel()
 	}
-	var secrets redact.Masker = &redact.Secrets{}
+	secrets = &redact.Secrets{}
 	defer func() {
 		if value := recover(); value != nil {
 			res, err = runner.Result{}, fmt.Errorf("panic: %v", value)
@@ -104,20 +107,22 @@ func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.
 	}()
 
 	if req.Object, err = r.privateCopy(obj); err != nil {
-		return res, reconcile.TerminalError(fmt.Errorf("the object does not fit the Go type %T: %w", r.prototype, err))
+		return res, secrets, reconcile.TerminalError(fmt.Errorf("the object does not fit the Go type %T: %w", r.prototype, err))
 	}
 	session, err := r.tracker.Open(ctx, req.Object)
 	if err != nil {
-		return res, err
+		return res, secrets, err
 	}
 	defer session.Close()
 	secrets, req.Cluster, req.Observer = session, session, r.observer(obj, session)
-	if !isDeleting(obj) {
-		return r.runner.Run(ctx, req)
+	if isDeleting(obj) {
+		res, err = r.options.Finalizers.Finalize(ctx, r.client, req, func(res runner.Result) {
+			_ = r.status.End(ctx, obj, masked(session, res), nil) // tried again, and reported, if the object stays
+		})
+	} else {
+		res, err = r.runner.Run(ctx, req)
 	}
-	return r.options.Finalizers.Finalize(ctx, r.client, req, func(res runner.Result) {
-		_ = r.status.End(ctx, obj, masked(session, res), nil) // tried again, and reported, if the object stays
-	})
+	return res, secrets, err
 }
 
 // observer masks events for the author's handler, and shows warnings on the object.
@@ -133,7 +138,7 @@ func (r *Reconciler) observer(obj client.Object, secrets redact.Masker) events.H
 
 func masked(secrets redact.Masker, res runner.Result) runner.Result {
 	res.Message, res.Outputs = secrets.Mask(res.Message), nil
-	res.Conditions = append(res.Conditions[:0:0], res.Conditions...)
+	res.Conditions = slices.Clone(res.Conditions)
 	for i := range res.Conditions {
 		res.Conditions[i].Message = secrets.Mask(res.Conditions[i].Message)
 	}

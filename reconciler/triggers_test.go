@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,12 +45,14 @@ func TestDriftBringsOneRunAndOwnWritesNone(t *testing.T) {
 		c, _ := req.Cluster.Client()
 		_, _ = stampChild(ctx, req)
 		if req.Object.GetName() == "w" && meddle.Swap(false) {
-			o.spoil(o.child("w")) // in the middle of the run, and the next write does not undo it
+			o.spoil(o.child("w")) // in the middle of the run, and the next writes do not undo it
+			o.settle()
+			_ = c.Patch(ctx, o.child("w"), client.RawPatch(types.MergePatchType, []byte("{}"))) // its answer has that edit's version
 		}
 		scratch := o.child(req.Object.GetName() + "-scratch")
 		_, err = stampChild(ctx, req)
 		return res, errors.Join(err, c.Create(ctx, scratch), c.Delete(ctx, scratch))
-	}, reconciler.Options{})
+	}, reconciler.Options{Workers: 2})
 	w := o.widget("w", nil)
 	o.settle()
 	o.expect("w", "spec")

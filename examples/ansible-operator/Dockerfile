@@ -6,11 +6,11 @@ COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -o /ansible-operator ./examples/ansible-operator
 
 FROM python:3.12-slim
-# Templating changed in 2.19, and many roles in production fail on it.
-ARG ANSIBLE_CORE=2.17.6
+# The series that ansible-operator ships. Templating changed in 2.19, and many roles in production fail on it.
+ARG ANSIBLE_CORE=2.18.*
 RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -rf /var/lib/apt/lists/* \
  && ln -s /usr/bin/tini /tini \
- && pip install --no-cache-dir ansible-core==${ANSIBLE_CORE} kubernetes==35.0.0 jsonpatch==1.33 jmespath==1.1.0 \
+ && pip install --no-cache-dir "ansible-core==${ANSIBLE_CORE}" kubernetes==35.0.0 jsonpatch==1.33 jmespath==1.1.0 \
  && mkdir -p /etc/ansible /opt/ansible/.ansible/tmp \
  && printf '[defaults]\nroles_path = /opt/ansible/roles\n' >/etc/ansible/ansible.cfg \
  && echo 'localhost ansible_connection=local' >/etc/ansible/hosts \

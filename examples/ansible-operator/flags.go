@@ -123,7 +123,11 @@ func (f *flags) validate(policy, selector string) (err error) {
 }
 
 func (f *flags) openProject(ctx context.Context, env ...string) (*ansible.Project, error) {
-	args, err := shlex.Split(f.ansibleArgs)
+	words := f.ansibleArgs
+	if len(words) > 1 && words[0] == '\'' && words[len(words)-1] == '\'' { // a pod's args keep the quotes that a shell would take off
+		words = words[1 : len(words)-1]
+	}
+	args, err := shlex.Split(words)
 	if err != nil {
 		return nil, fmt.Errorf("--ansible-args has an open quote: %w", err)
 	}

@@ -107,7 +107,7 @@ func TestAProjectRunsAndStoresThePeersShape(t *testing.T) {
 	metrics, probes := tc.FreeAddress(t).String(), tc.FreeAddress(t).String()
 	operator := shared.Operator(t, project, ns+", kube-public", []string{"OPERATOR_NAME=old-name"}, "--status=both", "--metrics-addr="+metrics,
 		"--health-probe-bind-address", probes, "--enable-leader-election", "--leader-election-namespace="+ns, "--leader-elect-resource-lock=configmaps",
-		"--ansible-log-events=Tasks", "--ansible-args=--skip-tags 'a b'", "--max-concurrent-runs=1", "--reconcile-period=0s", "--zap-log-level=info")
+		"--ansible-log-events=Tasks", `--ansible-args='--skip-tags "a b"'`, "--max-concurrent-runs=1", "--reconcile-period=0s", "--zap-log-level=info")
 	widget := tc.Widget(ns, "w", map[string]any{"greetingText": "hello"})
 	c.Put(widget)
 	c.Await(widget, "Ready", metav1.ConditionTrue)

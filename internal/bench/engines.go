@@ -20,7 +20,7 @@ import (
 
 const (
 	workload = "internal/bench/workload"
-	rounds   = 7
+	rounds   = 5
 )
 
 type figures struct {
@@ -69,7 +69,7 @@ func compareEngines(ctx context.Context, dir, other string) {
 	fmt.Printf("\n%-8s %10s %10s %10s %9s %9s\n", "", "edit (s)", "CPU (s)", "objects/s", "idle MiB", "peak MiB")
 	fmt.Printf("%-8s %10.3f %10.3f\n", "bare", median(bare.seconds), median(bare.cpu))
 	for _, each := range contenders {
-		each.burst(ctx, map[bool]int{true: 100, false: 8}[each.name == "warm"])
+		each.burst(ctx, map[bool]int{true: 100, false: 6}[each.name == "warm"])
 		fmt.Printf("%-8s %10.3f %10.3f %10.2f %9.0f %9.0f\n", each.name, median(each.seconds), median(each.cpu), each.perSecond, each.idle, each.peak)
 	}
 	process, warm := contenders[0], contenders[1]

@@ -15,12 +15,14 @@ type begunKey struct{}
 // After returns a context that outlives the cancellation of parent by grace.
 // A deadline of parent is no shutdown, and passes on at once.
 func After(parent context.Context, grace time.Duration) (context.Context, context.CancelCauseFunc) {
-	ctx, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(parent), begunKey{}, parent.Done()))
+	begun := make(chan struct{})
+	ctx, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(parent), begunKey{}, begun))
 	stop := context.AfterFunc(parent, func() {
 		if errors.Is(parent.Err(), context.DeadlineExceeded) {
 			cancel(parent.Err())
 			return
 		}
+		close(begun)
 		select {
 		case <-time.After(grace):
 			cancel(ErrStopping)
@@ -35,6 +37,6 @@ func After(parent context.Context, grace time.Duration) (context.Context, contex
 
 // Begun returns a channel that closes when the shutdown begins. It is nil outside [After].
 func Begun(ctx context.Context) <-chan struct{} {
-	begun, _ := ctx.Value(begunKey{}).(<-chan struct{})
+	begun, _ := ctx.Value(begunKey{}).(chan struct{})
 	return begun
 }

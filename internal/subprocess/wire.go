@@ -51,7 +51,10 @@ type Reply struct {
 
 // add is strict, since a misspelt "pending" would let a finalizer go. It keeps integers exact.
 func (r *Reply) add(line []byte) error {
+	earlier := r.Conditions
+	r.Conditions = nil // or the decoder would write over them
 	unknown, err := strictjson.UnmarshalStrict(line, r, strictjson.DisallowUnknownFields)
+	r.Conditions = append(earlier, r.Conditions...)
 	return errors.Join(append(unknown, err)...)
 }
 

@@ -28,7 +28,7 @@ type candidate struct {
 }
 
 func (c candidate) counts(entry *tracked) bool {
-	return !entry.knows(c.version) && (c.child || slices.ContainsFunc(entry.references, c.matches))
+	return !entry.knows(c.version) && (c.child || !slices.Contains(entry.seen, c.version) && slices.ContainsFunc(entry.references, c.matches))
 }
 
 // observe hands a transition to the owners and the readers of its object.
@@ -51,9 +51,13 @@ func (t *Tracker) observe(resource schema.GroupVersionResource, tr transition) {
 		}
 	}
 	if tr.after != nil && isKept(tr.after.Annotations) {
-		for _, entry := range t.ownersOf(tr.after) {
-			if entry.owner.referencedBy(tr.after.OwnerReferences) {
-				go t.release(resource, tr.after, entry)
+		for _, ref := range tr.after.OwnerReferences { // also of an owner that has not run since the start
+			if kindOf(ref) == t.sample.kind.GroupKind() {
+				o := owner{kind: t.sample.kind, key: types.NamespacedName{Name: ref.Name}, uid: ref.UID}
+				if t.sample.key.Namespace != "" {
+					o.key.Namespace = tr.after.Namespace
+				}
+				go t.release(resource, tr.after, o)
 			}
 		}
 	}
@@ -112,23 +116,23 @@ func (t *Tracker) ownersOf(child *digest) (owners []*tracked) {
 			}
 		}
 	}
-	if kind, key := annotatedOwner(child.Annotations); kind == t.kind && t.owners[key] != nil {
+	if kind, key := annotatedOwner(child.Annotations); kind == t.sample.kind.GroupKind() && t.owners[key] != nil {
 		owners = append(owners, t.owners[key])
 	}
 	return owners
 }
 
 // release swaps the ownerReference of a child that someone has marked to be kept for the annotations.
-func (t *Tracker) release(resource schema.GroupVersionResource, child *digest, entry *tracked) {
+func (t *Tracker) release(resource schema.GroupVersionResource, child *digest, o owner) {
 	ctx, cancel := context.WithTimeout(t.gateway.ctx, time.Minute)
 	defer cancel()
 	children := t.gateway.watches.client.Resource(resource).Namespace(child.Namespace)
 	// If this fails for good, the next write of a run to the child does the same.
 	_ = retry.OnError(retry.DefaultBackoff, func(err error) bool { return !apierrors.IsNotFound(err) }, func() error {
-		released, err := children.Patch(ctx, child.Name, types.MergePatchType, entry.owner.patch(child.ObjectMeta), metav1.PatchOptions{FieldManager: ownerManager})
-		if err == nil {
-			t.mu.Lock()
-			defer t.mu.Unlock()
+		released, err := children.Patch(ctx, child.Name, types.MergePatchType, o.patch(child.ObjectMeta), metav1.PatchOptions{FieldManager: ownerManager})
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if entry := t.owners[o.key]; err == nil && entry != nil {
 			entry.own = append(entry.own, fingerprint.Version(released.GetUID(), released.GetResourceVersion()))
 		}
 		return err

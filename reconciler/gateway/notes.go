@@ -40,10 +40,12 @@ type reference struct {
 
 // needsWatch reports whether a child at this address would go unwatched.
 func (n *notes) needsWatch(c call) bool {
-	return n != nil && !n.tracker.watch.IgnoreChildren && !n.tracker.settled(c) && !n.isOwner(c) && n.tracker.follows(c)
+	return n != nil && !n.tracker.watch.IgnoreChildren && !n.tracker.settled(n.entry, c) && !n.isOwner(c) && n.tracker.follows(c)
 }
 
-func (n *notes) watch(ctx context.Context, c call) bool { return n.tracker.follow(ctx, n.log, c) }
+func (n *notes) watch(ctx context.Context, c call) bool {
+	return n.tracker.follow(ctx, n.log, n.entry, c)
+}
 
 func (n *notes) isOwner(c call) bool {
 	o := n.entry.owner
@@ -68,7 +70,7 @@ func (n *notes) willRead(req *http.Request, c call) bool {
 		c.name, _ = byField.RequiresExactMatch("metadata.name")
 	}
 	t := n.tracker
-	if !t.settled(c) {
+	if !t.settled(n.entry, c) {
 		n.watch(req.Context(), c)
 	}
 	read := reference{target{c.resource.GroupResource(), c.namespace, c.name}, selector}
@@ -89,7 +91,17 @@ func (n *notes) didRead(objects []metav1.PartialObjectMetadata) {
 	}
 }
 
-func (n *notes) didWrite(c call, objects []metav1.PartialObjectMetadata) {
+// heldSoFar returns the changes that were seen before a write, and so cannot come from it.
+func (n *notes) heldSoFar() []candidate {
+	if n == nil {
+		return nil
+	}
+	n.tracker.mu.Lock()
+	defer n.tracker.mu.Unlock()
+	return n.held
+}
+
+func (n *notes) didWrite(c call, objects []metav1.PartialObjectMetadata, before []candidate) {
 	if n == nil {
 		return
 	}
@@ -100,7 +112,10 @@ func (n *notes) didWrite(c call, objects []metav1.PartialObjectMetadata) {
 		if c.method == http.MethodDelete {
 			version = fingerprint.Deletion(object.UID)
 		}
-		n.entry.own = append(n.entry.own, version)
+		// A write that changes nothing is answered with the version of whoever wrote last.
+		if !slices.ContainsFunc(before, func(held candidate) bool { return held.version == version }) {
+			n.entry.own = append(n.entry.own, version)
+		}
 		if n.tracker.watch.References {
 			if n.written == nil {
 				n.written = map[target]bool{}
@@ -116,14 +131,13 @@ func (n *notes) close() {
 	t.mu.Lock()
 	var changes []Change
 	if t.owners[n.entry.owner.key] == n.entry {
-		n.entry.run = nil
+		n.entry.run, n.entry.seen = nil, n.seen
 		t.setReferences(n.entry, slices.DeleteFunc(n.reads, func(r reference) bool { return n.written[r.target] }))
 		for _, held := range n.held {
-			if held.counts(n.entry) && (held.child || !slices.Contains(n.seen, held.version)) {
+			if held.counts(n.entry) {
 				changes = append(changes, held.Change)
 			}
 		}
-		n.entry.own = append(n.entry.own, n.seen...)
 	} else {
 		t.setReferences(n.entry, nil)
 	}

@@ -8,10 +8,13 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/transport"
+
+	"github.com/playloop-io/playloop/internal/drain"
 )
 
 // roundTripper is the one way from a run to the API server.
@@ -120,13 +123,14 @@ func (s *Session) read(req *http.Request, c call) (*http.Response, error) {
 		return resp, err
 	}
 	referenced := s.notes.willRead(req, c)
-	if !referenced && !c.isSecret() && !s.notes.needsWatch(c) {
+	unwatched := s.notes.needsWatch(c)
+	if !referenced && !unwatched && !c.isSecret() {
 		return s.forward(req)
 	}
 	resp, body, err := s.exchange(req, c)
 	// After a restart, a read is all that shows a child. If its watch starts
 	// only now, read again: a change in between would never be seen.
-	if err == nil && s.notes.needsWatch(c) && s.owner.mentionedIn(body) && s.notes.watch(req.Context(), c) {
+	if err == nil && unwatched && s.owner.mentionedIn(body) && s.notes.watch(req.Context(), c) {
 		resp, body, err = s.exchange(req, c)
 	}
 	if err == nil && referenced {
@@ -158,11 +162,19 @@ func (s *Session) write(req *http.Request, c call) (*http.Response, error) {
 	if s.stamps && c.mayCreate() && !c.dryRun && s.notes.needsWatch(c) {
 		s.notes.watch(req.Context(), c)
 	}
+	if c.apply { // its answer decides the owner, and is worth a wait when the run is cancelled
+		ctx, stop := drain.After(req.Context(), 3*time.Second)
+		defer stop(nil)
+		req = req.WithContext(ctx)
+	}
+	known := s.notes.heldSoFar()
 	resp, answer, err := s.exchange(req, c)
 	if err != nil || resp.StatusCode/100 != 2 || c.dryRun {
 		return resp, err
 	}
-	return s.afterWrite(req, c, resp, objectsIn(answer))
+	written := objectsIn(answer)
+	s.notes.didWrite(c, written, known)
+	return s.afterWrite(req, c, resp, written)
 }
 
 type releasingBody struct {

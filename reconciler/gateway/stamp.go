@@ -53,9 +53,8 @@ func (s *Session) ownsExisting(put *http.Request) (bool, error) {
 	return len(existing) == 1 && s.owner.owns(existing[0].ObjectMeta), nil
 }
 
-// afterWrite notes a write that succeeded, and gives the object its right owner if it lacks that.
+// afterWrite gives an object that was written its right owner if it lacks that.
 func (s *Session) afterWrite(req *http.Request, c call, resp *http.Response, written []metav1.PartialObjectMetadata) (*http.Response, error) {
-	s.notes.didWrite(c, written)
 	if !s.stamps || len(written) != 1 || c.subresource != "" || c.method == http.MethodDelete {
 		return resp, nil
 	}
@@ -95,7 +94,7 @@ func (s *Session) mendOwner(req *http.Request, c call, resp *http.Response, chil
 	if err != nil {
 		return nil, fmt.Errorf("%s %s was written, but setting its owner failed: %w", c.resource.Resource, c.name, err)
 	}
-	s.notes.didWrite(c, objectsIn(answer))
+	s.notes.didWrite(c, objectsIn(answer), nil)
 	setResponseBody(resp, answer)
 	return resp, nil
 }

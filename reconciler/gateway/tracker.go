@@ -2,12 +2,10 @@ package gateway
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,12 +47,14 @@ type Tracker struct {
 	notify  func(Change)
 
 	mu        sync.Mutex
-	kind      schema.GroupKind
+	sample    owner // for the kind and its scope
 	owners    map[types.NamespacedName]*tracked
 	readers   map[target]map[*tracked]struct{}
 	informers map[scope]*informer
 	// forbidden holds the resources that may not be watched across the cluster.
 	forbidden map[schema.GroupResource]bool
+	// users counts the owners that need the watches of a namespace.
+	users map[string]int
 }
 
 // tracked is what a Tracker keeps of one owner between its runs.
@@ -63,6 +63,8 @@ type tracked struct {
 	// Events lag behind writes, so the versions of the run before count too.
 	own, earlier []fingerprint.Sum
 	references   []reference
+	seen         []fingerprint.Sum // the versions of its references that the last run read
+	namespaces   []string          // where it needs a watch of that namespace
 	// run is the session in progress. It holds changes back, since an event can overtake the answer to the write.
 	run *notes
 }
@@ -73,7 +75,7 @@ func (g *Gateway) Track(watch Watch, notify func(Change)) *Tracker {
 	return &Tracker{
 		gateway: g, watch: watch, notify: notify,
 		owners: map[types.NamespacedName]*tracked{}, readers: map[target]map[*tracked]struct{}{},
-		informers: map[scope]*informer{}, forbidden: map[schema.GroupResource]bool{},
+		informers: map[scope]*informer{}, forbidden: map[schema.GroupResource]bool{}, users: map[string]int{},
 	}
 }
 
@@ -89,7 +91,7 @@ func (t *Tracker) Open(ctx context.Context, obj client.Object) (*Session, error)
 	if entry == nil || entry.owner.uid != s.owner.uid {
 		t.forget(s.owner.key)
 		entry = &tracked{owner: s.owner}
-		t.kind, t.owners[s.owner.key] = s.owner.kind.GroupKind(), entry
+		t.sample, t.owners[s.owner.key] = s.owner, entry
 	}
 	s.notes = &notes{tracker: t, entry: entry, log: logr.FromContextOrDiscard(ctx)}
 	entry.run, entry.own, entry.earlier = s.notes, nil, entry.own
@@ -106,6 +108,7 @@ func (t *Tracker) Forget(key types.NamespacedName) {
 func (t *Tracker) forget(key types.NamespacedName) {
 	if entry := t.owners[key]; entry != nil {
 		t.setReferences(entry, nil)
+		t.leaveNamespaces(entry)
 		delete(t.owners, key)
 	}
 }
@@ -120,59 +123,4 @@ func (t *Tracker) Wrote(key types.NamespacedName, resourceVersion string) bool {
 
 func (e *tracked) knows(version fingerprint.Sum) bool {
 	return slices.Contains(e.own, version) || slices.Contains(e.earlier, version)
-}
-
-func (t *Tracker) follows(c call) bool {
-	if !c.stored() || c.resource.Resource == "events" || t.watch.IgnoreClusterScoped && c.namespace == "" {
-		return false
-	}
-	if len(t.watch.IgnoreKinds) == 0 {
-		return true
-	}
-	kind, err := t.gateway.mapper.KindFor(c.resource)
-	return err != nil || !slices.Contains(t.watch.IgnoreKinds, kind.GroupKind())
-}
-
-// scopeOf returns the scope of the informer that serves a call. The caller holds the lock.
-func (t *Tracker) scopeOf(c call) scope {
-	s := scope{resource: c.resource.GroupResource()}
-	if t.watch.ByNamespace || t.forbidden[s.resource] {
-		s.namespace = c.namespace
-	}
-	return s
-}
-
-// settled reports whether a call's watch is up, or was refused not long ago.
-func (t *Tracker) settled(c call) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	i := t.informers[t.scopeOf(c)]
-	return i != nil && !i.expired()
-}
-
-// follow starts the watch for a call and waits for it. It reports whether there is one.
-func (t *Tracker) follow(ctx context.Context, log logr.Logger, c call) bool {
-	t.mu.Lock()
-	where := t.scopeOf(c)
-	t.mu.Unlock()
-	i := t.gateway.watches.get(c.resource, where.namespace)
-	i.trackers.Store(t, nil)
-	err := i.await(ctx)
-
-	narrow := apierrors.IsForbidden(err) && where.namespace != c.namespace
-	t.mu.Lock()
-	t.informers[where] = i
-	t.forbidden[where.resource] = t.forbidden[where.resource] || narrow
-	t.mu.Unlock()
-	if narrow { // many operators hold only a Role
-		return t.follow(ctx, log, c)
-	}
-	if apierrors.IsForbidden(err) {
-		if _, warned := t.gateway.watches.warned.LoadOrStore(where.resource, nil); !warned {
-			log.Info("Changes to this kind bring no run, since the operator may not watch it: add the RBAC rule",
-				"rule", fmt.Sprintf(`{apiGroups: [%q], resources: [%q], verbs: ["list", "watch"]}`, c.resource.Group, c.resource.Resource),
-				"inNamespace", where.namespace)
-		}
-	}
-	return err == nil
 }

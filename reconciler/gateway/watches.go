@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -48,6 +49,7 @@ type informer struct {
 	synced   chan struct{}
 	// ctx ends, with the API server's answer as its cause, when the watch is refused.
 	ctx      context.Context
+	stop     context.CancelCauseFunc
 	trackers sync.Map // of *Tracker
 }
 
@@ -56,15 +58,49 @@ func newWatches(ctx context.Context, client dynamic.Interface) *watches {
 	return &watches{ctx: logr.NewContext(ctx, logr.Discard()), client: client, informers: map[scope]*informer{}}
 }
 
-// get returns the informer for a resource in any version, starting one if there is none that works.
-func (w *watches) get(resource schema.GroupVersionResource, namespace string) *informer {
+// join subscribes a tracker to the informer for a resource in any version, starting one if there is none that works.
+func (w *watches) join(t *Tracker, log logr.Logger, resource schema.GroupVersionResource, namespace string) *informer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	key := scope{resource.GroupResource(), namespace}
 	if existing := w.informers[key]; existing == nil || existing.expired() {
-		w.informers[key] = w.start(resource, namespace)
+		w.informers[key] = w.start(log, resource, namespace)
 	}
+	w.informers[key].trackers.Store(t, nil)
 	return w.informers[key]
+}
+
+// leave stops an informer when its last tracker has gone.
+func (w *watches) leave(t *Tracker, key scope) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := w.informers[key]
+	if i == nil {
+		return
+	}
+	i.trackers.Delete(t)
+	for range i.trackers.Range {
+		return
+	}
+	i.stop(nil)
+	delete(w.informers, key)
+}
+
+func (w *watches) warn(log logr.Logger, where scope) {
+	if _, warned := w.warned.LoadOrStore(where.resource, nil); !warned {
+		log.Info("Changes to this kind bring no run, since the operator may not watch it: add the RBAC rule",
+			"rule", fmt.Sprintf(`{apiGroups: [%q], resources: [%q], verbs: ["list", "watch"]}`, where.resource.Group, where.resource.Resource),
+			"inNamespace", where.namespace)
+	}
+}
+
+func (i *informer) hasSynced() bool {
+	select {
+	case <-i.synced:
+		return true
+	default:
+		return false
+	}
 }
 
 // expired reports a refusal that is worth testing again. A kind that was missing may be there by now.
@@ -72,12 +108,17 @@ func (i *informer) expired() bool {
 	return i.ctx.Err() != nil && (time.Since(i.started) > retryRefused || apierrors.IsNotFound(context.Cause(i.ctx)))
 }
 
-func (w *watches) start(resource schema.GroupVersionResource, namespace string) *informer {
-	ctx, refuse := context.WithCancelCause(w.ctx)
-	i := &informer{resource: resource, started: time.Now(), synced: make(chan struct{}), ctx: ctx}
+func (w *watches) start(log logr.Logger, resource schema.GroupVersionResource, namespace string) *informer {
+	ctx, stop := context.WithCancelCause(w.ctx)
+	i := &informer{resource: resource, started: time.Now(), synced: make(chan struct{}), ctx: ctx, stop: stop}
 	checked := func(err error) error {
-		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
-			refuse(err)
+		switch {
+		case i.hasSynced(): // it has worked, so it keeps trying, and catches up when it is let in again
+			if apierrors.IsForbidden(err) {
+				w.warn(log, scope{resource.GroupResource(), namespace})
+			}
+		case apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
+			stop(err)
 		}
 		return err
 	}

@@ -1,7 +1,6 @@
 package watches
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,7 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
 
 	"github.com/playloop-io/playloop/runner/ansible"
 )
@@ -82,13 +83,19 @@ func (e *entry) decodeMapping(mapping json.RawMessage, into reflect.Value, prefi
 		case field.Type() == reflect.TypeFor[metav1.LabelSelector]():
 			e.decodeMapping(value, field, key+".")
 		default:
-			decoder := json.NewDecoder(bytes.NewReader(value))
-			decoder.UseNumber()
-			if decoder.Decode(field.Addr().Interface()) != nil {
+			if decodeValue(value, field) != nil {
 				e.problem(key, "%s cannot be %.80s: write %s", key, value, expected(field))
 			}
 		}
 	}
+}
+
+// decodeValue takes a number or a boolean where text is wanted, as ansible-operator does, and keeps the numbers in vars exact.
+func decodeValue(value json.RawMessage, into reflect.Value) error {
+	if vars, ok := into.Addr().Interface().(*map[string]any); ok {
+		return kubejson.Unmarshal(value, vars)
+	}
+	return yaml.Unmarshal(value, into.Addr().Interface())
 }
 
 func expected(field reflect.Value) string {
@@ -98,13 +105,13 @@ func expected(field reflect.Value) string {
 	case bool:
 		return "true or false, without quotes"
 	case string:
-		return "text, in quotes"
+		return "text"
 	case uint, *uint64:
 		return "a whole number, 0 or more"
 	case []string:
 		return "a list of names"
 	case map[string]string:
-		return "a mapping whose values are text, in quotes"
+		return "a mapping whose values are text"
 	case map[string]any:
 		return "a mapping of names to values"
 	}

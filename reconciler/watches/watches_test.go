@@ -70,7 +70,7 @@ const clean = `- group: a.example-x.com
   timeout: 5m
   blacklist: [{group: "", version: v1, kind: Secret}]
   selector:
-    matchLabels: {a: b}
+    matchLabels: {a: 1}
     matchExpressions: [{key: c, operator: Exists}]
 `
 
@@ -96,7 +96,7 @@ func TestEveryKeyAsPeopleSaveIt(t *testing.T) {
 		tc.Equal(t, describe(all), []string{
 			`a.example-x.com/v1, Kind=Site site-v1-controller "cleanup" status.legacy "" timeout=0s workers=7 resync=1h0m0s annotations=false ` +
 				`{References:false IgnoreChildren:false IgnoreClusterScoped:true IgnoreKinds:[] ByNamespace:false}`,
-			`b.io/v1, Kind=Site site-v1-controller-b.io "" status.joined "a=b,c" timeout=5m0s workers=3 resync=1m30s annotations=true ` +
+			`b.io/v1, Kind=Site site-v1-controller-b.io "" status.joined "a=1,c" timeout=5m0s workers=3 resync=1m30s annotations=true ` +
 				`{References:true IgnoreChildren:true IgnoreClusterScoped:false IgnoreKinds:[Secret] ByNamespace:false}`,
 		})
 	}
@@ -152,7 +152,7 @@ func TestProblemsNameTheFileTheEntryAndTheFix(t *testing.T) {
   finalizer:
     name: not a name
 - kind: B
-  selector: {matchLabels: {a: 1}}
+  selector: {matchLabels: [a]}
 `)
 	tc.Contains(t, err, "watches.yaml:3: entry 2 (A): entry 1 has the same group", ":4: entry 2 (A): the role sight is not in", "(its roles/ has site)",
 		`:5: entry 2 (A): reconcilePeriod cannot be "5 minutes": write a duration`, ":6: entry 2 (A): manageStatus cannot be", ":9: entry 2 (A): \"not a name\"",

@@ -43,6 +43,8 @@ func TestFailureMessages(t *testing.T) {
 		"an undefined variable":             {tasks: "- debug: {msg: '{{ nope }}'}", has: []string{"'nope' is undefined", "main.yml:1)"}, lacks: []string{"offending", "appears"}},
 		"a command":                         {tasks: "- shell: echo no disk >&2; exit 3", leads: "no disk (exit status 3)"},
 		"an assertion":                      {tasks: "- assert: {that: 1 > 2}", leads: "Assertion failed: 1 > 2"},
+		"failed_when on a command":          {tasks: "- command: echo fine\n  failed_when: true", leads: "failed_when is true", has: []string{"fine"}},
+		"the role's own words":              {tasks: "- fail: {msg: Kubernetes >= 1.25 is required}", leads: "Kubernetes >= 1.25 is required ("},
 		"failed_when":                       {tasks: "- ping:\n  failed_when: 2 > 1", leads: "failed_when is true: 2 > 1"},
 		"until":                             {tasks: "- ping:\n  until: 1 > 2\n  retries: 1\n  delay: 0", leads: "until is still false"},
 		"a loop":                            {tasks: "- fail: {msg: 'bad {{ item }}'}\n  loop: [a, b, c]\n  when: item != 'a'", leads: "bad b", has: []string{"item b,"}},
@@ -147,6 +149,7 @@ func TestVerdictOfRequeueAfter(t *testing.T) {
 			t.Errorf("finalizer %q: %+v", finalizer, got)
 		}
 	}
+	tc.Equal(t, run(t, role(t, "- requeue_after: {time: 0s}"), runner.Request{}).RequeueAfter, 0)
 	tc.Contains(t, run(t, role(t, "- requeue_after: {time: soon}"), runner.Request{}).err, "is not a duration")
 }
 

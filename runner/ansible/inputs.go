@@ -88,7 +88,7 @@ func (p *Project) writeInputs(in Inputs, w *subprocess.Workspace) ([]string, err
 	// A shared ControlPath would let one object use another's connection.
 	w.Env = w.Env.With("ANSIBLE_SSH_CONTROL_PATH_DIR", w.Dir).With("ANSIBLE_SSH_CONTROL_PATH", "")
 	// Defaults are inventory variables, which a later inventory or a task can override. Extra vars could not be.
-	all := map[string]any{"vars": p.sshVariables(in, w)}
+	all := map[string]any{"vars": p.sharedVariables(in, w)}
 	var later []string
 	switch {
 	case in.remote():
@@ -119,13 +119,12 @@ func (p *Project) localhost(tmp string) map[string]any {
 	return map[string]any{
 		"ansible_connection": "local", "ansible_python_interpreter": p.ansible.python,
 		"ansible_remote_tmp": tmp, "ansible_async_dir": tmp,
-		"ansible_no_target_syslog": true, // modules would log their arguments
 	}
 }
 
-func (p *Project) sshVariables(in Inputs, w *subprocess.Workspace) map[string]any {
-	vars := map[string]any{}
-	if strings.HasPrefix(p.ansible.Interpreter, "auto") { // discovery would find the system's Python, and not Ansible's
+func (p *Project) sharedVariables(in Inputs, w *subprocess.Workspace) map[string]any {
+	vars := map[string]any{"ansible_no_target_syslog": true} // modules would log their arguments
+	if strings.HasPrefix(p.ansible.Interpreter, "auto") {    // discovery would find the system's Python, and not Ansible's
 		vars["ansible_python_interpreter"] = fmt.Sprintf(
 			"{{ ansible_playbook_python if ansible_connection | default('') == 'local' else %q }}", p.ansible.Interpreter)
 	}

@@ -104,8 +104,8 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 
 	res := outcome.Reply.Result()
 	res.Summary = progress.summary
-	if req.Finalizer != "" && res.RequeueAfter > 0 {
-		res.Pending, res.Message = true, fmt.Sprintf("The cleanup asked to run again after %v", res.RequeueAfter)
+	if res.Pending = res.Pending && req.Finalizer != ""; res.Pending {
+		res.Message = "The cleanup has asked to run again"
 	}
 	return res, err
 }

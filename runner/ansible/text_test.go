@@ -32,7 +32,11 @@ const touchesEverything = `
     copy: "{{ _test_playloop_io_widget }}"
     joined: "{{ text }} {{ from_go | default('') }}"
     pairs: "{{ nested | dict2items }}"
-- debug: {msg: "{{ [copy, joined, pairs, copy | to_json | from_json, lookup('template', 't.j2')] }}"}
+- debug: {msg: "{{ indirect }}"}
+  vars: {indirect: "a {{ hostvars[inventory_hostname].text }}"}
+- set_fact: {through_hostvars: "a {{ hostvars[inventory_hostname].text }} {{ vars.text }}"}
+- set_fact: {only_hostvars: "a {{ hostvars[inventory_hostname].text }}"}
+- debug: {msg: "{{ [through_hostvars, only_hostvars, copy, joined, pairs, copy | to_json | from_json, lookup('template', 't.j2')] }}"}
 - debug: {msg: "{{ item.key }}={{ item.value }}"}
   loop: "{{ nested | dict2items }}"
 - name: Named {{ text }}
@@ -87,11 +91,11 @@ func TestTextInKeys(t *testing.T) {
 }
 
 func TestTextCannotChooseTheInterpreterOrTheConnection(t *testing.T) {
-	req := withSpec(fields{"ansible_python_interpreter": "/bin/false", "ansibleConnection": "none", "ansibleOperatorMeta": "x", "ansibleColour": "red"})
+	req := withSpec(fields{"ansible_python_interpreter": "/bin/false", "ansibleConnection": "none", "ansibleOperatorMeta": "x", "ansibleColour": "red", "inventoryHostname": "x"})
 	got := run(t, role(t, "- ping:\n- assert: {that: [ansible_colour == 'red', ansible_operator_meta.name == 'w']}").
 		With(ansible.Options{AllowAnsibleVars: []string{"ansible_colour"}}), req)
 	tc.Must(t, got.err)
-	tc.Contains(t, got.Events(), "spec.ansibleConnection is withheld", "spec.ansible_python_interpreter is withheld")
+	tc.Contains(t, got.Events(), "spec.ansibleConnection is withheld", "spec.inventoryHostname is withheld", "spec.ansible_python_interpreter is withheld")
 }
 
 func TestTextAndNumbersReachTheStatusUnchanged(t *testing.T) {

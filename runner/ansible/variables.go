@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,6 +68,9 @@ func (p *Play) objectVariables(e *encoder, req runner.Request, object map[string
 	return vars
 }
 
+// The ssh plugin takes its host from the last two as well.
+var steersAnsible = regexp.MustCompile(`^(ansible_|inventory_hostname|delegated_vars)`)
+
 // withoutAnsibleKeys withholds the keys that would choose the interpreter or the connection, as extra vars beat all others.
 func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any, rename func(string) string) map[string]any {
 	kept := maps.Clone(spec)
@@ -76,10 +80,10 @@ func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any, rename func(s
 			name = rename(key)
 		}
 		allowed := slices.Contains(p.options.AllowAnsibleVars, name) || slices.Contains(p.options.AllowAnsibleVars, key)
-		if !allowed && (strings.HasPrefix(key, "ansible_") || strings.HasPrefix(name, "ansible_")) {
+		if !allowed && (steersAnsible.MatchString(key) || steersAnsible.MatchString(name)) {
 			delete(kept, key)
 			e.warnings = append(e.warnings, fmt.Sprintf(
-				"spec.%s is withheld from the role, since ansible_* variables control Ansible itself: rename it, or have the operator list %s in allowAnsibleVars", short(key), short(name)))
+				"spec.%s is withheld from the role, since that variable would control Ansible itself: rename it, or have the operator list %s in allowAnsibleVars", short(key), short(name)))
 		}
 	}
 	return kept

@@ -35,7 +35,7 @@ func TestStoredForms(t *testing.T) {
 	tc.Must(t, err)
 	tc.Equal(t, res, runner.Result{
 		Status: map[string]any{"big": int64(1<<53 + 1), "gone": nil, "more": true}, Outputs: map[string]any{"a": "b"},
-		Conditions: []metav1.Condition{{Type: "Synced", Status: "True", Reason: "Done", Message: "m"}},
+		Conditions: []metav1.Condition{{Type: "Synced", Status: "True", Reason: "Done", Message: "m"}, {Type: "Backed", Status: "False"}},
 		Pending:    true, Message: "waiting", RequeueAfter: 90 * time.Second,
 	})
 	if len(seen) != 1 || seen[0].(events.Warning).Message != "careful" || seen[0].Head().Run != "r1" {

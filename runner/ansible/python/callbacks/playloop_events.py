@@ -10,7 +10,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ansible import template
 from ansible.plugins.callback import CallbackBase
+from ansible.vars.hostvars import HostVars, HostVarsVars
 from ansible.vars.manager import VariableManager
 
 EVENTS_FD = 3
@@ -41,6 +43,7 @@ class CallbackModule(CallbackBase):
         if not self.disabled:
             os.set_inheritable(EVENTS_FD, False)
             offer_meta()
+            distrust_hostvars()
 
     def _send(self, kind: str, **fields: Any) -> None:
         line = json.dumps({"version": 1, "type": kind, **fields}, default=plain).encode() + b"\n"
@@ -125,7 +128,7 @@ class CallbackModule(CallbackBase):
         if len(json.dumps(outputs, default=plain)) > MAX_OUTPUTS:
             reply = {"error": f"the data of set_stats is over the limit of {MAX_OUTPUTS >> 20} MiB: pass less"}
         if self._requeue is not None:
-            reply["requeueAfter"] = f"{max(self._requeue, 0.001):.3f}s"
+            reply.update(pending=True, requeueAfter=f"{self._requeue:.3f}s")  # only a cleanup stays pending
         self._send("result", **reply)
 
 
@@ -143,6 +146,20 @@ def offer_meta() -> None:
 
     with_meta.offers_meta = True  # type: ignore[attr-defined]
     VariableManager.get_vars = with_meta
+
+
+def distrust_hostvars() -> None:
+    """Before 2.19, some releases forget that a value is data once it is read through hostvars."""
+    context: Any = vars(template).get("AnsibleContext")
+    is_unsafe = getattr(context, "_is_unsafe", None)
+    if is_unsafe is None or hasattr(is_unsafe, "knows_hostvars"):
+        return
+
+    def with_hostvars(self: Any, value: Any) -> bool:
+        return isinstance(value, (HostVars, HostVarsVars)) or bool(is_unsafe(self, value))
+
+    with_hostvars.knows_hostvars = True  # type: ignore[attr-defined]
+    context._is_unsafe = with_hostvars
 
 
 def queue_manager() -> Any:
@@ -183,9 +200,9 @@ def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + CUT_MARK
 
 
-def last_lines(text: Any, limit: int = 500) -> str:
+def last_lines(output: Any, limit: int = 500) -> str:
     """Keeps whole lines from the end, so that no secret loses its beginning."""
-    text = str(text or "").strip()
+    text = str(output or "").strip()
     if len(text) <= limit:
         return text
     start = text.find("\n", len(text) - limit)
@@ -209,12 +226,16 @@ def explain(host: Any, task: Any, data: Mapping[str, Any]) -> str:
         return "the task failed, and no_log hides the cause"
     message = cut(as_text(data.get("msg") or data.get("reason") or ""), 4 * MAX_MESSAGE)
     message = re.sub(r"^(Task failed: |Module failed: |Action failed: )+", "", with_api_status(message)).strip()
-    if "module_stderr" in data or message.startswith("Unexpected failure during module execution"):
+    if data.get("unreachable"):  # ssh gives the cause last, after any banner
+        message = " ".join([line for line in message.splitlines() if line.strip() and line[0] != "@"][-2:])
+    elif "module_stderr" in data or message.startswith("Unexpected failure during module execution"):
         crash = data.get("module_stderr") or data.get("module_stdout") or data.get("exception")
         crash = exception_text(crash) if isinstance(crash, str) and crash != "(traceback unavailable)" else ""
         message = crash or f"the module ended with status {data.get('rc')} and no result"
     elif "rc" in data and (output := last_lines(data.get("stderr") or data.get("stdout"))):
-        message = f"{output} (exit status {data['rc']})" if "non-zero" in message or not message else f"{message}: {output}"
+        message = (
+            f"{output} (exit status {data['rc']})" if "non-zero" in message or not message else f"{message}: {output}"
+        )
     elif "rc" in data and "non-zero" in message:
         message = f"the command printed nothing (exit status {data['rc']})"
     elif "assertion" in data and message == "Assertion failed":
@@ -224,13 +245,21 @@ def explain(host: Any, task: Any, data: Mapping[str, Any]) -> str:
     for condition in ("failed_when", "changed_when"):
         if isinstance(verdict := data.get(f"{condition}_result"), str):
             message = f"{condition} cannot be evaluated: {verdict}"
-    if data.get("failed_when_result") is True and message in ("", "Unknown error."):
-        message = f"failed_when is true: {' and '.join(map(str, task.failed_when))}"
-    if "attempts" in data and task.until and message in ("", "Unknown error."):
-        message = f"until is still false after {data['attempts']} attempts: {' and '.join(map(str, task.until))}"
-    if re.search(r"No module named|\w >= ?[\d.]+ is required", message):
+    if data.get("failed_when_result") is True:
+        message = after_condition(f"failed_when is true: {' and '.join(map(str, task.failed_when))}", message)
+    elif "attempts" in data and task.until:
+        unmet = f"until is still false after {data['attempts']} attempts: {' and '.join(map(str, task.until))}"
+        message = after_condition(unmet, message)
+    # The role's own words, and a command's, are not about Ansible's interpreter.
+    own_words = short_name(task) in ("fail", "assert") or "cmd" in data or "stderr" in data
+    if not own_words and re.search(r"No module named|\w >= ?[\d.]+ is required", message):
         message += f" [interpreter {interpreter(host, task)}]"
     return cut(with_origin(message, data) or "the task failed and gave no message", MAX_MESSAGE)
+
+
+def after_condition(condition: str, message: str) -> str:
+    """The module may have succeeded, and its words alone would then mislead."""
+    return condition if message in ("", "Unknown error.") else f"{condition}; the task said: {message}"
 
 
 def exception_text(traceback: str) -> str:

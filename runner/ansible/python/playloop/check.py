@@ -83,7 +83,9 @@ class Checker:
                 yaml.compose(file)  # its errors have a plain line
             content = self.files.load_from_file(path)
         except yaml.MarkedYAMLError as error:
-            self.problems.add((path, error.problem_mark.line + 1 if error.problem_mark else 1, f"bad YAML: {error.problem}"))
+            self.problems.add(
+                (path, error.problem_mark.line + 1 if error.problem_mark else 1, f"bad YAML: {error.problem}")
+            )
         except Exception as error:
             self.problems.add((path, 1, first_sentence(error)))
         else:
@@ -180,7 +182,9 @@ class Checker:
         for key in CONDITIONS:
             for condition in item.get(key) if isinstance(item.get(key), list) else [item.get(key)]:
                 if not is_template(condition) and condition:
-                    self.problems.update((*place, f"{key}: {p}") for _, p in needs.of_template(f"{{{{ {condition} }}}}"))
+                    self.problems.update(
+                        (*place, f"{key}: {p}") for _, p in needs.of_template(f"{{{{ {condition} }}}}")
+                    )
         action, arguments, _ = ModuleArgsParser(item, collection_list=search).parse(skip_action_validation=True)
         short = action.rpartition(".")[2]
         if short in ROLE_INCLUDES:
@@ -199,7 +203,9 @@ class Checker:
         folder = os.path.dirname(place[0])
         role = re.sub(r"/(tasks|handlers)(/.*)?$", "", folder)
         roots = [folder, f"{role}/tasks", f"{role}/handlers", role, f"{folder}/tasks", *self.roles_path]
-        path = next((p for p in (os.path.normpath(os.path.join(root, name)) for root in roots) if os.path.isfile(p)), None)
+        path = next(
+            (p for p in (os.path.normpath(os.path.join(root, name)) for root in roots) if os.path.isfile(p)), None
+        )
         if path:
             self.tasks(path, self.load(path, list, "a list of tasks"), collections, handler)
         else:
@@ -207,7 +213,12 @@ class Checker:
 
     def templates(self, path: str, node: Any, line: int = 1) -> None:
         line = max(line, line_of(node))
-        if isinstance(node, str) and is_template(node) and not hasattr(node, "__UNSAFE__") and not is_unsafe(path, line):
+        if (
+            isinstance(node, str)
+            and is_template(node)
+            and not hasattr(node, "__UNSAFE__")
+            and not is_unsafe(path, line)
+        ):
             self.problems.update((path, line, problem) for _, problem in needs.of_template(node))
         for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
             self.templates(path, inner, line)

@@ -82,7 +82,7 @@ def _unknown(kind: str, name: str, collections: list[str] | None) -> str:
     named = [".".join(name.split(".")[:2])] if name.count(".") >= 2 else collections or []
     for collection in named:
         if not collection.startswith(("ansible.legacy", "ansible.builtin")) and not collection_dir(collection):
-            return f"the {kind} {name} needs a collection that is missing: run `ansible-galaxy collection install {collection}`"
+            return f"the {kind} {name} needs a missing collection: run `ansible-galaxy collection install {collection}`"
     return f"there is no {kind} {name}: correct the name, or install its collection"
 
 

@@ -34,7 +34,7 @@ class CopyOnRead(dict):  # type: ignore[type-arg]
         return value
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self[name] if name in self else default  # noqa: SIM401, this is get
 
     def __reduce__(self) -> Any:
         return dict, (dict(self.items()),)

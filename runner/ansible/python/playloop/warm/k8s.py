@@ -29,7 +29,9 @@ def _defer_typed_apis() -> None:
     dropped = {name for name in sys.modules if name.startswith(prefix) and not name.endswith(kept)}
 
     def defer(package: Any) -> None:
-        homes = {name: getattr(value, "__module__", getattr(value, "__name__", "")) for name, value in vars(package).items()}
+        homes = {
+            name: getattr(value, "__module__", getattr(value, "__name__", "")) for name, value in vars(package).items()
+        }
         homes = {name: home for name, home in homes.items() if home in dropped}
 
         def load(name: str) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ansible.plugins import loader, strategy
 
-from playloop.warm import modules
+from playloop.warm import k8s, modules
 from playloop.warm.adapter import adapter
 
 COLLECTIONS = {"", "ansible.builtin", "ansible.legacy", "kubernetes.core", "operator_sdk.util"}
@@ -42,6 +42,7 @@ class InlineWorker:
         job.task._parent = original._parent
         job.play_context, job.task_vars = job.play_context.copy(), dict(job.task_vars)
         adapter.run_task(job)
+        k8s.forget_default()  # a lookup may have set one
         _forget_own_plugins()
 
     def is_alive(self) -> bool:

@@ -51,7 +51,7 @@ def prepare(settings: dict[str, Any]) -> None:
 
 
 def _share_immutable_strings() -> None:
-    """The k8s action copies its arguments, or all variables, in depth. deepcopy knows only plain strings not to need it."""
+    """The k8s action deep-copies its arguments, and deepcopy knows only plain strings not to need that."""
     copiers = copy._deepcopy_dispatch  # type: ignore[attr-defined]
     for kind in adapter.STRING_TYPES:
         copiers[kind] = lambda value, _: value

@@ -45,7 +45,7 @@ def record(api: Api, params: dict[str, Any]) -> Any:
     event = {key: params[key] for key in ("message", "reason", "type", "source", "reportingComponent")}
     event.update(metadata={"name": name}, involvedObject=subject(api, params))
     event.update(count=1, firstTimestamp=stamp, lastTimestamp=stamp)
-    earlier = api.get_or_none(path)
+    earlier = None if params["appendTimestamp"] else api.get_or_none(path)
     if earlier is None:
         return api.call("post", events, {"apiVersion": "v1", "kind": "Event", **event})
     if earlier.get("reason") == params["reason"]:
