@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	tc "github.com/playloop-io/playloop/internal/testcluster"
@@ -137,6 +138,30 @@ func TestAProjectRunsAndStoresThePeersShape(t *testing.T) {
 	operator.Stop(syscall.SIGTERM)
 	if tc.Contains(t, operator.Log(), "has apps: True", "the Secret holds {'password': '********'}"); strings.Contains(operator.Log(), "correct-horse") {
 		t.Error("the log has the password")
+	}
+}
+
+func TestMetricsBehindRBAC(t *testing.T) {
+	cluster, address := shared.Get(t), tc.FreeAddress(t).String()
+	ns := cluster.Namespace(t)
+	shared.Operator(t, project, ns, nil, "--metrics-bind-address="+address, "--metrics-secure", "--metrics-require-rbac")
+	token := func(account string) string {
+		cluster.Kubectl(t, "create", "serviceaccount", account, "-n", ns)
+		return strings.TrimSpace(cluster.Kubectl(t, "create", "token", account, "-n", ns))
+	}
+	cluster.Kubectl(t, "create", "clusterrole", ns, "--verb=get", "--non-resource-url=/metrics")
+	cluster.Kubectl(t, "create", "clusterrolebinding", ns, "--clusterrole="+ns, "--serviceaccount="+ns+":scraper")
+	for token, want := range map[string]int{"": 401, "wrong": 401, token("other"): 403, token("scraper"): 200} {
+		scraper, err := rest.HTTPClientFor(&rest.Config{BearerToken: token, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+		tc.Must(t, err)
+		tc.Eventually(t, func() error {
+			resp, err := scraper.Get("https://" + address + "/metrics")
+			if err == nil {
+				tc.Equal(t, resp.StatusCode, want)
+				err = resp.Body.Close()
+			}
+			return err
+		})
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/playloop-io/playloop/events"
@@ -98,7 +97,7 @@ func (f *flags) newManager(all []watches.Watch) (ctrl.Manager, error) {
 		opts.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	if f.metricsRBAC {
-		opts.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
+		opts.Metrics.FilterProvider = requireRBAC
 	}
 	if !f.http2 {
 		opts.Metrics.TLSOpts = append(opts.Metrics.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })

@@ -24,8 +24,8 @@ def slim() -> None:
 
 
 def _defer_typed_apis() -> None:
-    """The classes of the typed APIs take 20 MiB, and modules use two of them. The others are imported on use."""
-    prefix, kept = "kubernetes.client.api.", ("core_v1_api", "version_api")
+    """The typed APIs and their models take 25 MiB, and modules use few of them. The others are imported on use."""
+    prefix, kept = ("kubernetes.client.api.", "kubernetes.client.models."), ("core_v1_api", "version_api")
     dropped = {name for name in sys.modules if name.startswith(prefix) and not name.endswith(kept)}
 
     def defer(package: Any) -> None:
@@ -44,7 +44,7 @@ def _defer_typed_apis() -> None:
             delattr(package, name)
         package.__getattr__ = load
 
-    for package in ("kubernetes.client", "kubernetes.client.api", "kubernetes.client.apis"):
+    for package in ("kubernetes.client", "kubernetes.client.api", "kubernetes.client.apis", "kubernetes.client.models"):
         if package in sys.modules and not hasattr(sys.modules[package], "__getattr__"):
             defer(sys.modules[package])
     for name in dropped:
