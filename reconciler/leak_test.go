@@ -32,7 +32,7 @@ func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
 			}
 			return stampChild(ctx, req)
 		}), reconciler.Options{
-			Finalizers: finalizer.Chain{finalizer.New("x.io/f", runner.Func(succeed))}, Triggers: reconciler.Triggers{Watch: gateway.Watch{References: true, ByNamespace: true}},
+			Finalizers: finalizer.Chain{finalizer.New("x.io/f", runner.Func(succeed))}, Triggers: reconciler.Triggers{Tracking: gateway.Tracking{References: true, ByNamespace: true}},
 		})
 		if err != nil {
 			return err

@@ -71,8 +71,8 @@ type Triggers struct {
 	Resync func(client.Object) time.Duration
 	// Annotations makes any change to the object's annotations bring a run.
 	Annotations bool
-	// Watch says which children and references are followed. The default is all children.
-	Watch gateway.Watch
+	// Tracking says which children and references are followed. The default is all children.
+	Tracking gateway.Tracking
 	// Sources are the author's own. Each object that they enqueue is run.
 	Sources []source.Source
 }
@@ -100,7 +100,7 @@ func (o Options) withDefaults(kind string) Options {
 	if o.Triggers.Resync == nil {
 		o.Triggers.Resync = func(client.Object) time.Duration { return 10 * time.Hour }
 	}
-	o.Triggers.Watch.ByNamespace = o.Triggers.Watch.ByNamespace || o.limitsNamespaces()
+	o.Triggers.Tracking.ByNamespace = o.Triggers.Tracking.ByNamespace || o.limitsNamespaces()
 	return o
 }
 

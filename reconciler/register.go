@@ -77,7 +77,7 @@ func (r *Reconciler) attach(mgr manager.Manager) error {
 			return err
 		}
 	}
-	r.tracker = gate.Track(r.options.Triggers.Watch, r.changed)
+	r.tracker = gate.Track(r.options.Triggers.Tracking, r.changed)
 	r.ledger = &ledger{options: r.options, ownEdit: r.tracker.Wrote, entries: map[types.NamespacedName]*entry{}}
 
 	broadcaster := record.NewBroadcaster()

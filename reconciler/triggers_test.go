@@ -98,7 +98,7 @@ func TestChildrenAnywhereAreRepairedAfterARestart(t *testing.T) {
 	}
 
 	stop()
-	o.start(work, reconciler.Options{Triggers: reconciler.Triggers{Watch: gateway.Watch{IgnoreClusterScoped: true, IgnoreKinds: []schema.GroupKind{{Kind: "Secret"}}}}})
+	o.start(work, reconciler.Options{Triggers: reconciler.Triggers{Tracking: gateway.Tracking{IgnoreClusterScoped: true, IgnoreKinds: []schema.GroupKind{{Kind: "Secret"}}}}})
 	o.expect("w", "startup")
 	o.spoil(far)
 	o.spoil(global)
@@ -144,7 +144,7 @@ func TestReferences(t *testing.T) {
 				return runner.Result{}, reconcile.TerminalError(err)
 			}
 			return runner.Result{}, nil
-		}, reconciler.Options{Triggers: reconciler.Triggers{Watch: gateway.Watch{References: follow}}})
+		}, reconciler.Options{Triggers: reconciler.Triggers{Tracking: gateway.Tracking{References: follow}}})
 		expect := func(cause string) {
 			if o.settle(); follow {
 				o.expect("w", cause)

@@ -19,7 +19,7 @@ func setup(mgr ctrl.Manager, project *ansible.Project) error {
 	role := project.Role("motd").With(ansible.Options{Inputs: sshInputs})
 	return reconciler.Register(mgr, newMachine(), role, reconciler.Options{
 		// A Secret that appears or is rotated brings a run.
-		Triggers: reconciler.Triggers{Watch: gateway.Watch{References: true}},
+		Triggers: reconciler.Triggers{Tracking: gateway.Tracking{References: true}},
 	})
 }
 

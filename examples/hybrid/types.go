@@ -41,7 +41,7 @@ func addToScheme(scheme *runtime.Scheme) {
 // DeepCopyObject is what controller-gen would write in a larger project.
 func (s *SecureSite) DeepCopyObject() runtime.Object {
 	out := *s
-	s.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	s.DeepCopyInto(&out.ObjectMeta)
 	out.Status.Conditions = slices.Clone(s.Status.Conditions)
 	return &out
 }

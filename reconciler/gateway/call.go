@@ -60,7 +60,8 @@ func (c call) streams() bool {
 func (c call) stored() bool {
 	group, resource := c.resource.Group, c.resource.Resource
 	builtIn := strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".openshift.io")
-	return !(builtIn && strings.HasSuffix(resource, "reviews")) && !(group == "" && resource == "bindings")
+	question := builtIn && strings.HasSuffix(resource, "reviews") || group == "" && resource == "bindings"
+	return !question
 }
 
 // mayCreate reports a write of a whole object.

@@ -94,7 +94,7 @@ func (t *Tracker) candidates(resource schema.GroupResource, tr transition) map[*
 		}
 	}
 	// The state before decides, since taking the owner off is drift and a child's creation is not.
-	if tr.before != nil && !t.watch.IgnoreChildren {
+	if tr.before != nil && !t.tracking.IgnoreChildren {
 		c.child, c.Cause = true, runner.Cause{Reason: runner.Drift, Object: object.String()}
 		for _, entry := range t.ownersOf(tr.before) {
 			found[entry] = c

@@ -12,20 +12,20 @@ import (
 )
 
 func (t *Tracker) follows(c call) bool {
-	if !c.stored() || c.resource.Resource == "events" || t.watch.IgnoreClusterScoped && c.namespace == "" {
+	if !c.stored() || c.resource.Resource == "events" || t.tracking.IgnoreClusterScoped && c.namespace == "" {
 		return false
 	}
-	if len(t.watch.IgnoreKinds) == 0 {
+	if len(t.tracking.IgnoreKinds) == 0 {
 		return true
 	}
 	kind, err := t.gateway.mapper.KindFor(c.resource)
-	return err != nil || !slices.Contains(t.watch.IgnoreKinds, kind.GroupKind())
+	return err != nil || !slices.Contains(t.tracking.IgnoreKinds, kind.GroupKind())
 }
 
 // scopeOf returns the scope of the informer that serves a call. The caller holds the lock.
 func (t *Tracker) scopeOf(c call) scope {
 	s := scope{resource: c.resource.GroupResource()}
-	if t.watch.ByNamespace || t.forbidden[s.resource] {
+	if t.tracking.ByNamespace || t.forbidden[s.resource] {
 		s.namespace = c.namespace
 	}
 	return s

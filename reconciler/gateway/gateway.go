@@ -24,7 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 )
 
-// KeepAnnotation, set to "true" on a child, lets it outlive its owner.
+// KeepAnnotation lets a child outlive its owner, when set to "true" on the child.
 // It is then owned by annotation, and still repaired.
 const KeepAnnotation = "playloop.io/keep"
 

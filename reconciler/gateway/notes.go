@@ -40,7 +40,7 @@ type reference struct {
 
 // needsWatch reports whether a child at this address would go unwatched.
 func (n *notes) needsWatch(c call) bool {
-	return n != nil && !n.tracker.watch.IgnoreChildren && !n.tracker.settled(n.entry, c) && !n.isOwner(c) && n.tracker.follows(c)
+	return n != nil && !n.tracker.tracking.IgnoreChildren && !n.tracker.settled(n.entry, c) && !n.isOwner(c) && n.tracker.follows(c)
 }
 
 func (n *notes) watch(ctx context.Context, c call) bool {
@@ -58,7 +58,7 @@ func (n *notes) isOwner(c call) bool {
 
 // willRead notes a reference ahead of the read, so that no later change is missed. It reports whether it did.
 func (n *notes) willRead(req *http.Request, c call) bool {
-	if n == nil || !n.tracker.watch.References || n.isOwner(c) || !n.tracker.follows(c) {
+	if n == nil || !n.tracker.tracking.References || n.isOwner(c) || !n.tracker.follows(c) {
 		return false
 	}
 	query := req.URL.Query()
@@ -116,7 +116,7 @@ func (n *notes) didWrite(c call, objects []metav1.PartialObjectMetadata, before 
 		if !slices.ContainsFunc(before, func(held candidate) bool { return held.version == version }) {
 			n.entry.own = append(n.entry.own, version)
 		}
-		if n.tracker.watch.References {
+		if n.tracker.tracking.References {
 			if n.written == nil {
 				n.written = map[target]bool{}
 			}

@@ -120,7 +120,7 @@ func TestRunsAtTheSameTimeKeepTheirOwnChildren(t *testing.T) {
 
 func TestAKeptChildOutlivesItsOwner(t *testing.T) {
 	s, ctx, keep := newScene(t, gateway.Options{}), t.Context(), map[string]string{gateway.KeepAnnotation: "true"}
-	tracked, err := s.gate.Track(gateway.Watch{}, func(gateway.Change) {}).Open(ctx, s.owner)
+	tracked, err := s.gate.Track(gateway.Tracking{}, func(gateway.Change) {}).Open(ctx, s.owner)
 	tc.Must(t, err)
 	through, err := tracked.Client()
 	tc.Must(t, err)

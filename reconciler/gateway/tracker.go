@@ -14,8 +14,8 @@ import (
 	"github.com/playloop-io/playloop/runner"
 )
 
-// Watch says what a [Tracker] follows. The zero value follows all children.
-type Watch struct {
+// Tracking says what a [Tracker] follows. The zero value follows all children.
+type Tracking struct {
 	// References also follows the objects and lists that a run only read, missing ones included.
 	References bool
 	// IgnoreChildren follows no children.
@@ -42,9 +42,9 @@ type Change struct {
 // writes from the changes of others. It knows only the objects that it has
 // opened a session for, so run each object once after a start.
 type Tracker struct {
-	gateway *Gateway
-	watch   Watch
-	notify  func(Change)
+	gateway  *Gateway
+	tracking Tracking
+	notify   func(Change)
 
 	mu        sync.Mutex
 	sample    owner // for the kind and its scope
@@ -71,9 +71,9 @@ type tracked struct {
 
 // Track returns a Tracker that calls notify, which must not block, for each
 // change. Changes during a run are reported when its session closes.
-func (g *Gateway) Track(watch Watch, notify func(Change)) *Tracker {
+func (g *Gateway) Track(tracking Tracking, notify func(Change)) *Tracker {
 	return &Tracker{
-		gateway: g, watch: watch, notify: notify,
+		gateway: g, tracking: tracking, notify: notify,
 		owners: map[types.NamespacedName]*tracked{}, readers: map[target]map[*tracked]struct{}{},
 		informers: map[scope]*informer{}, forbidden: map[schema.GroupResource]bool{}, users: map[string]int{},
 	}

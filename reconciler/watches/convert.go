@@ -55,13 +55,13 @@ func (e *entry) options(ctx context.Context, defaults Defaults) reconciler.Optio
 				}
 				return period
 			},
-			Watch: gateway.Watch{
+			Tracking: gateway.Tracking{
 				References: e.WatchReferencedResources, IgnoreChildren: !e.WatchDependentResources, IgnoreClusterScoped: !e.WatchClusterScopedResources,
 			},
 		},
 	}
 	for _, kind := range e.Blacklist {
-		opts.Triggers.Watch.IgnoreKinds = append(opts.Triggers.Watch.IgnoreKinds, kind.GroupKind())
+		opts.Triggers.Tracking.IgnoreKinds = append(opts.Triggers.Tracking.IgnoreKinds, kind.GroupKind())
 	}
 	if !e.ManageStatus {
 		opts.Status = status.None()

@@ -40,7 +40,7 @@ func describe(all []watches.Watch) (lines []string) {
 	for _, w := range all {
 		o := w.Options
 		lines = append(lines, fmt.Sprintf("%s %s %q %T %q timeout=%v workers=%d resync=%v annotations=%v %+v", w.Kind, o.Name, w.Finalizer,
-			o.Status, o.Selector, o.Timeout, o.Workers, o.Triggers.Resync(w.Object), o.Triggers.Annotations, o.Triggers.Watch))
+			o.Status, o.Selector, o.Timeout, o.Workers, o.Triggers.Resync(w.Object), o.Triggers.Annotations, o.Triggers.Tracking))
 	}
 	return lines
 }

@@ -51,7 +51,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 // DeepCopyObject is what controller-gen would write in a larger project.
 func (w *Website) DeepCopyObject() runtime.Object {
 	out := *w
-	w.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	w.DeepCopyInto(&out.ObjectMeta)
 	if w.Spec.Replicas != nil {
 		out.Spec.Replicas = new(*w.Spec.Replicas)
 	}
