@@ -19,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tc "github.com/playloop-io/playloop/internal/testcluster"
@@ -79,6 +81,10 @@ func TestAWatchStreamsLearnsSecretsAndEndsWithTheRun(t *testing.T) {
 // standInKubelet adds a pod whose log and exec both answer with the request's path.
 func standInKubelet(s *scene) {
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Upgrade") == spdy.HeaderSpdy31 { // what the API server makes of kubectl's exec
+			answerOverSPDY(w, r)
+			return
+		}
 		if !websocket.IsWebSocketUpgrade(r) {
 			_, _ = io.WriteString(w, r.URL.Path+"\n")
 			return
@@ -101,10 +107,30 @@ func standInKubelet(s *scene) {
 	s.Put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "p"}, Spec: corev1.PodSpec{NodeName: s.ns, Containers: []corev1.Container{{Name: "c", Image: "none"}}}})
 }
 
+func answerOverSPDY(w http.ResponseWriter, r *http.Request) {
+	if _, err := httpstream.Handshake(r, w, []string{"v4.channel.k8s.io"}); err != nil {
+		return
+	}
+	conn := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
+		go func() {
+			<-accepted
+			_, _ = io.WriteString(stream, map[string]string{"stdout": r.URL.Path, "error": `{"status":"Success"}`}[stream.Headers().Get("streamType")])
+			_ = stream.Close()
+		}()
+		return nil
+	})
+	if conn != nil {
+		<-conn.CloseChan()
+	}
+}
+
 func TestLogsAndExec(t *testing.T) {
 	s := newScene(t, gateway.Options{})
 	standInKubelet(s)
 	tc.Equal(t, s.sh("kubectl logs p"), "/containerLogs/"+s.ns+"/p/c\n")
+	for _, websockets := range []string{"true", "false"} {
+		tc.Equal(t, s.sh("KUBECTL_REMOTE_COMMAND_WEBSOCKETS="+websockets+" kubectl exec p -- id"), "/exec/"+s.ns+"/p/c\n")
+	}
 
 	project, err := ansible.Open(t.Context(), ansible.Config{Dir: tc.Folder(t, map[string]string{"exec.yml": `
 - hosts: localhost
