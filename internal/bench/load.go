@@ -85,9 +85,9 @@ func runs(log string) int { return strings.Count(log, "run ") }
 func compareLoad(ctx context.Context, dir string) {
 	fmt.Printf("%-13s %8s %9s %10s %9s %8s\n", "", "objects", "seconds", "objects/s", "heap MiB", "writes")
 	for _, objects := range []int{1000, 10000} {
-		for _, kind := range []string{"hand-written", "playloop"} {
+		for _, kind := range []string{"hand-written", "playloop", unread} {
 			func() {
-				t := newTrial(ctx, dir, objects, "hello")
+				t := newTrial(ctx, dir, objects, kind)
 				defer t.Stop()
 				operator, seconds := t.toReady(ctx, kind)
 				defer operator.Stop(syscall.SIGKILL)

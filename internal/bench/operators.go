@@ -28,6 +28,7 @@ import (
 
 const (
 	loadWorkers   = 4
+	unread        = "no read"
 	loadFinalizer = "web.example.com/bench"
 )
 
@@ -85,6 +86,10 @@ func publish(ctx context.Context, site *webv1.Website, req runner.Request) (runn
 		return runner.Result{}, err
 	}
 	page := pageOf(site)
+	if site.Spec.Content == unread { // the same requests as the hand-written one, to tell the loop's cost from a live read's
+		page.Data = map[string]string{"index.html": site.Spec.Content}
+		return runner.Result{}, client.IgnoreAlreadyExists(c.Create(ctx, page))
+	}
 	_, err = controllerutil.CreateOrUpdate(ctx, c, page, func() error {
 		page.Data = map[string]string{"index.html": site.Spec.Content}
 		return nil
