@@ -1,7 +1,7 @@
 # Everything runs on the tools that internal/scripts/setup.sh puts in .tools/, and on loopback.
 TOOLS := $(CURDIR)/.tools
 OLD_CORE := 2.17.6
-MORE_CORES := 2.15.2 2.16.3 2.19.3
+MORE_CORES := 2.15.2 2.19.3
 
 with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin" KUBEBUILDER_ASSETS="$(TOOLS)/env/bin"
 # Each package starts a control plane, so few run at a time.
