@@ -117,6 +117,11 @@ func (p *Project) unpack(cfg Config) (err error) {
 	if _, err := p.scratch.unpack("python", ours); err != nil {
 		return subprocess.TempError(err)
 	}
+	site, err := p.scratch.unpack("site", subprocess.PythonSite) // not for each run, since the warm parent needs it
+	if err != nil {
+		return subprocess.TempError(err)
+	}
+	p.env = p.env.WithPythonSite(site)
 	if cfg.FS != nil {
 		if cfg.Dir != "" {
 			return errors.New("ansible.Config has both Dir and FS: set one")

@@ -106,6 +106,9 @@ func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, e
 		return runner.Result{}, err
 	}
 	defer workspace.Remove()
+	if req.Cluster != nil {
+		workspace.AddPythonSite()
+	}
 	job := subprocess.Job{
 		Request:   req,
 		Args:      append([]string{path}, c.Args...),

@@ -91,17 +91,3 @@ func (e Env) Get(key string) string {
 
 // With returns a copy with key set.
 func (e Env) With(key, value string) Env { return append(slices.Clip(e), key+"="+value) }
-
-// bypassingProxy exempts the gateway from a web proxy. Go clients do so unasked, Python's does not.
-func (e Env) bypassingProxy() Env {
-	if cmp.Or(e.Get("HTTPS_PROXY"), e.Get("https_proxy"), e.Get("HTTP_PROXY"), e.Get("http_proxy")) == "" {
-		return e
-	}
-	exempt := cmp.Or(e.Get("no_proxy"), e.Get("NO_PROXY"))
-	if exempt != "*" && !strings.Contains(exempt, "127.0.0.1") {
-		exempt = strings.TrimPrefix(exempt+",127.0.0.1", ",")
-		e = e.With("no_proxy", exempt).With("NO_PROXY", exempt)
-	}
-	// Some releases of the Python client read the proxy from the environment but not the exemptions.
-	return e.With("K8S_AUTH_NO_PROXY", cmp.Or(e.Get("K8S_AUTH_NO_PROXY"), exempt))
-}
