@@ -36,11 +36,13 @@ type ending struct {
 	inventory inventory.Inventory
 	// longestPoll is what an earlier step of a pending Sequence has asked for.
 	longestPoll time.Duration
+	withheld    *carry.Withheld
 }
 
 // execute calls the runner and prunes, or calls the cleanups, inside a gateway session.
 func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.Request) (end ending) {
-	end.secrets = &redact.Secrets{}
+	end.secrets, end.withheld = &redact.Secrets{}, &carry.Withheld{}
+	ctx = carry.WithWithheld(ctx, end.withheld)
 	defer func() {
 		end.result, end.err = masked(end.secrets, end.result), redact.Error(end.secrets, failure.Explain(end.err))
 	}()

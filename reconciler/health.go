@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/reconciler/internal/children"
@@ -43,8 +44,9 @@ type workload struct {
 	children.Health
 	generation int64
 	// inView means that the last run has succeeded, with this message and reason, so that Ready is the children's to decide.
-	inView bool
-	said   runner.Result
+	inView   bool
+	said     runner.Result
+	withheld *carry.Withheld
 	// stale means that the status lacks the latest verdict.
 	stale bool
 }
@@ -100,7 +102,7 @@ func (r *Reconciler) judgeChildren(ctx context.Context, obj client.Object, run s
 			w = &workload{generation: obj.GetGeneration()}
 		}
 		w.Renew(written, time.Now())
-		w.inView, w.stale = succeeded, false
+		w.inView, w.stale, w.withheld = succeeded, false, end.withheld
 		w.said = runner.Result{Message: end.result.Message, Reason: end.result.Reason}
 		if written, rec.workload = w.Children(), w; len(written) == 0 || isDeleting(obj) {
 			written, rec.workload = nil, nil
@@ -145,7 +147,7 @@ func (r *Reconciler) inspectDue(ctx context.Context, key types.NamespacedName, f
 func (r *Reconciler) withHealth(ctx context.Context, obj client.Object) context.Context {
 	r.withWorkload(client.ObjectKeyFromObject(obj), func(w *workload) {
 		if w.inView {
-			ctx = phase.WithUnhealthy(ctx, w.Shown())
+			ctx = phase.WithUnhealthy(carry.WithWithheld(ctx, w.withheld), w.Shown())
 		}
 	})
 	return ctx

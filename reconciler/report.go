@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
@@ -32,7 +33,9 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 	if err != nil {
 		verdict = r.finish(obj, schedule.Outcome{Err: err})
 	}
+	withheld := end.withheld // a write that is kept must not hold on to the whole ending
 	write := func(ctx context.Context) error {
+		ctx = carry.WithWithheld(ctx, withheld)
 		return redact.Error(
 			secrets,
 			r.status.End(r.withHealth(ctx, obj), obj, res, verdict.Err),

@@ -28,7 +28,7 @@ func (l legacy) Apply(status map[string]any, r Report) {
 		set("Running", isTrue, "Running", "Running reconciliation")
 		r.turnFalse(status, "Successful")
 	case Pending:
-		set("Running", isTrue, "Running", cmp.Or(r.Message(), "Running reconciliation"))
+		set("Running", isTrue, "Running", r.noted(cmp.Or(r.Message(), "Running reconciliation")))
 		set("Successful", isFalse, "", "")
 		set("Failure", isFalse, "", "")
 	case Succeeded:
@@ -37,12 +37,12 @@ func (l legacy) Apply(status map[string]any, r Report) {
 			result = running["ansibleResult"] // a healthy generation ran again
 		}
 		set("Running", isTrue, "Successful", "Awaiting next reconciliation")["ansibleResult"] = result
-		set("Successful", isTrue, "Successful", "Last reconciliation succeeded")
+		set("Successful", isTrue, "Successful", r.noted("Last reconciliation succeeded"))
 		set("Failure", isFalse, "", "")
 	case Failed, Stalled:
 		set("Running", isFalse, "Running", "Running reconciliation")
 		set("Successful", isFalse, "", "")
-		set("Failure", isTrue, "Failed", r.Message())["ansibleResult"] = r.ansibleResult()
+		set("Failure", isTrue, "Failed", r.noted(r.Message()))["ansibleResult"] = r.ansibleResult()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/playloop-io/playloop/internal/failure"
@@ -38,6 +39,9 @@ type Report struct {
 	Unhealthy string
 	// Time is when the report was made.
 	Time time.Time
+
+	// withheld says which keys of the spec the run was not given.
+	withheld string
 }
 
 // Phase is how far a run has come.
@@ -59,6 +63,15 @@ func (r Report) Message() string {
 		return failure.Message(r.Err)
 	}
 	return text.Cut(r.Result.Message, text.MaxMessage)
+}
+
+// noted adds to the message of a run's outcome what the run was not given. That part is never cut.
+func (r Report) noted(message string) string {
+	if r.withheld == "" {
+		return message
+	}
+	note := ". Warning: " + r.withheld
+	return text.CutMiddle(strings.TrimSuffix(message, "."), text.MaxMessage-len(note)) + note
 }
 
 func (r Report) failureReason() string {

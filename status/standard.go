@@ -20,12 +20,12 @@ func (standard) Apply(status map[string]any, r Report) {
 		return
 	}
 	working := func(ready, reason, message string) {
-		r.set(status, "Ready", ready, reason, message)
-		r.set(status, "Reconciling", isTrue, reason, message)
+		r.set(status, "Ready", ready, reason, r.noted(message))
+		r.set(status, "Reconciling", isTrue, reason, r.noted(message))
 		remove(status, "Stalled")
 	}
 	settled := func(ready, reason, message string) {
-		r.set(status, "Ready", ready, reason, message)
+		r.set(status, "Ready", ready, reason, r.noted(message))
 		remove(status, "Reconciling")
 		status["observedGeneration"] = r.Generation
 	}
@@ -43,7 +43,7 @@ func (standard) Apply(status map[string]any, r Report) {
 		working(isFalse, because(r.failureReason()), r.Message())
 	case r.Phase == Stalled:
 		settled(isFalse, because(r.failureReason()), r.Message())
-		r.set(status, "Stalled", isTrue, because(r.failureReason()), r.Message())
+		r.set(status, "Stalled", isTrue, because(r.failureReason()), r.noted(r.Message()))
 	case r.Phase == Succeeded && r.Cleanup:
 		settled(isFalse, because("CleanedUp"), "The cleanup succeeded")
 		remove(status, "Stalled")

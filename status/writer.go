@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
@@ -59,6 +60,7 @@ func (w *Writer) Pause(ctx context.Context, obj client.Object) error {
 // not. It has a deadline of its own, so that a run's timeout can be reported.
 func (w *Writer) End(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
 	report := Report{Phase: Phase(phase.Of(res, runErr)), Result: res, Err: failure.Explain(runErr)}
+	report.withheld = carry.WithheldNote(ctx)
 	if report.Phase == Succeeded {
 		report.Unhealthy = text.Cut(phase.Unhealthy(ctx), text.MaxMessage)
 	}

@@ -125,7 +125,7 @@ func (p *Play) prepare(
 	source source,
 	w *subprocess.Workspace,
 ) ([]string, error) {
-	layers, warnings, err := p.variables(req)
+	layers, warnings, err := p.variables(ctx, req)
 	if err != nil {
 		return nil, err
 	}

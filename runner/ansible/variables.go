@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -24,7 +26,7 @@ type layer struct {
 }
 
 // variables returns the layers, weakest first.
-func (p *Play) variables(req runner.Request) (layers []layer, warnings []string, err error) {
+func (p *Play) variables(ctx context.Context, req runner.Request) (layers []layer, warnings []string, err error) {
 	object, err := decoded(req.Object)
 	if err != nil {
 		return nil, nil, reconcile.TerminalError(fmt.Errorf("the object has no JSON form: %w", err))
@@ -35,6 +37,7 @@ func (p *Play) variables(req runner.Request) (layers []layer, warnings []string,
 	}
 	e := &encoder{trusted: p.options.TrustTemplates, evaluatesKeys: p.project.ansible.minor < 19}
 	fromObject := p.objectVariables(e, req, object)
+	carry.Withhold(ctx, e.withheld)
 	e.trusted = false
 	fromRequest := e.fields(given, "Vars", 1, nil)
 
@@ -104,6 +107,7 @@ func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any, rename func(s
 		allowed := slices.Contains(p.options.AllowAnsibleVars, name) || slices.Contains(p.options.AllowAnsibleVars, key)
 		if !allowed && (steersAnsible.MatchString(key) || steersAnsible.MatchString(name)) {
 			delete(kept, key)
+			e.withheld = append(e.withheld, key)
 			e.warnings = append(e.warnings, fmt.Sprintf(
 				"spec.%s is withheld from the role, since that variable would control Ansible itself: rename it, or have the operator list %s in allowAnsibleVars",
 				short(key),
