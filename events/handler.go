@@ -2,6 +2,8 @@ package events
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -32,7 +34,39 @@ func Multi(handlers ...Handler) Handler {
 
 // Log writes events to the context's logger: finished tasks, output, warnings
 // and summaries at level 0, and skipped tasks and all others at level 1.
-func Log() Handler { return HandlerFunc(logEvent) }
+// A warning about an unknown field is at level 0 only the first time.
+func Log() Handler {
+	var seen fieldWarnings
+	return HandlerFunc(func(ctx context.Context, event Event) {
+		if output, ok := event.(Output); ok && seen.repeats(output.Text) {
+			ctx = logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).V(1))
+		}
+		logEvent(ctx, event)
+	})
+}
+
+// fieldWarnings are the API server's, which kubernetes.core passes on in every run that sends the field.
+type fieldWarnings struct {
+	mu   sync.Mutex
+	seen map[string]bool
+}
+
+func (w *fieldWarnings) repeats(line string) bool {
+	const maxKept, maxLength = 1024, 1024 // a field's name may come from an object
+	if !strings.HasPrefix(line, "[WARNING]: unknown field ") || len(line) > maxLength {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.seen[line] {
+		return true
+	}
+	if w.seen == nil || len(w.seen) == maxKept {
+		w.seen = map[string]bool{}
+	}
+	w.seen[line] = true
+	return false
+}
 
 func logEvent(ctx context.Context, event Event) {
 	log := logr.FromContextOrDiscard(ctx)

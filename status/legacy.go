@@ -59,15 +59,15 @@ func (r Report) turnFalse(status map[string]any, name string) {
 	}
 }
 
+// ansibleResult adds up all hosts. ansible-operator counts only localhost, and so shows zeros for a play on others.
 func (r Report) ansibleResult() map[string]any {
-	counts := r.Result.Summary.Hosts["localhost"]
+	var ok, changed, skipped, failures int
+	for _, host := range r.Result.Summary.Hosts {
+		ok, changed, skipped = ok+host.OK, changed+host.Changed, skipped+host.Skipped
+		failures += host.Failed + host.Unreachable
+	}
 	return map[string]any{
-		"ok": int64(
-			counts.OK,
-		),
-		"changed":    int64(counts.Changed),
-		"skipped":    int64(counts.Skipped),
-		"failures":   int64(counts.Failed),
+		"ok": int64(ok), "changed": int64(changed), "skipped": int64(skipped), "failures": int64(failures),
 		"completion": r.Time.UTC().Format("2006-01-02T15:04:05.000000-07:00"),
 	}
 }

@@ -143,7 +143,7 @@ func TestLegacyHasThePeersShape(t *testing.T) {
 	obj, got := tc.Widget("", "w", nil), fields{}
 	obj.Object["status"] = got
 	report := status.Report{Generation: 1, Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)}
-	report.Result.Summary.Hosts = map[string]events.Counts{"localhost": {OK: 4, Changed: 3, Skipped: 2, Failed: 1}, "other": {OK: 9}}
+	report.Result.Summary.Hosts = map[string]events.Counts{"localhost": {OK: 1, Changed: 1, Skipped: 1}, "other": {OK: 3, Changed: 2, Skipped: 1, Failed: 1}, "off": {Unreachable: 1}}
 	apply := func(phase status.Phase) string {
 		report.Phase = phase
 		status.Legacy().Apply(got, report)
@@ -153,7 +153,7 @@ func TestLegacyHasThePeersShape(t *testing.T) {
 	tc.Equal(t, apply(status.Succeeded), "Running=True/Successful Successful=True/Successful Failure=False/ observed=0")
 	tc.Equal(t, condition(obj, "Running"), fields{
 		"type": "Running", "status": "True", "reason": "Successful", "message": "Awaiting next reconciliation", "lastTransitionTime": now, "observedGeneration": int64(1),
-		"ansibleResult": fields{"ok": int64(4), "changed": int64(3), "skipped": int64(2), "failures": int64(1), "completion": "2026-01-02T03:04:05.000000+00:00"},
+		"ansibleResult": fields{"ok": int64(4), "changed": int64(3), "skipped": int64(2), "failures": int64(2), "completion": "2026-01-02T03:04:05.000000+00:00"},
 	})
 	report.Generation++
 	tc.Equal(t, apply(status.Running), "Running=True/Running Successful=False/Successful Failure=False/ observed=0")
@@ -189,11 +189,7 @@ func TestASchemaThatPrunesWarnsOnceAndDoesNotLoop(t *testing.T) {
 	c, obj := create(t, "Pruner")
 	var lines []string
 	var writes int
-	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) {
-		if !strings.Contains(line, "unknown field") { // the API server's own warnings
-			lines = append(lines, line)
-		}
-	}, funcr.Options{}))
+	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { lines = append(lines, line) }, funcr.Options{}))
 	w := status.NewWriter(countingClient{c, &writes}, nil)
 	for range 3 {
 		tc.Must(t, w.End(ctx, obj, runner.Result{}, nil))

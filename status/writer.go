@@ -154,7 +154,9 @@ func (w *Writer) patch(ctx context.Context, raw *unstructured.Unstructured, have
 	if err != nil {
 		return err
 	}
-	if err := w.client.Status().Patch(ctx, raw, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	// The API server would warn of a field that it drops at each write. We do so once.
+	quietly := &client.SubResourcePatchOptions{PatchOptions: client.PatchOptions{FieldValidation: "Ignore"}}
+	if err := w.client.Status().Patch(ctx, raw, client.RawPatch(types.MergePatchType, patch), quietly); err != nil {
 		return w.explain(ctx, raw, err)
 	}
 	stored, _ := raw.Object["status"].(map[string]any)

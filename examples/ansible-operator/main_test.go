@@ -69,6 +69,22 @@ func get(t *testing.T, url string) (body string) {
 	return body
 }
 
+func awaitLogs(t *testing.T, p *tc.Program, text string, times int) {
+	t.Helper()
+	tc.Eventually(t, func() error {
+		n := strings.Count(p.Log(), text)
+		if n >= times {
+			return nil
+		}
+		select {
+		case <-p.Exited:
+			t.Fatal("the operator has exited")
+		default:
+		}
+		return fmt.Errorf("the log has %q %d times", text, n)
+	})
+}
+
 func configMap(namespace, name string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 }

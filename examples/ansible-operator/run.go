@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -107,6 +108,7 @@ func (f *flags) newManager(all []watches.Watch, project *ansible.Project) (ctrl.
 	if err != nil {
 		return nil, fmt.Errorf("there is no cluster to run against: set KUBECONFIG, or run in a pod: %w", err)
 	}
+	config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
 	opts := ctrl.Options{
 		Metrics:                metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure},
 		HealthProbeBindAddress: f.probeAddress,
