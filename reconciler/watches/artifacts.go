@@ -64,7 +64,7 @@ func saveArtifacts(req runner.Request, files map[string][]byte, keep int) error 
 		req.Object.GetName(),
 		"artifacts",
 	)
-	errs := []error{temp.MkdirAll(filepath.Join(dir, id), 0o700)}
+	errs := []error{makeFolders(temp, filepath.Join(dir, id))}
 	for name, content := range files {
 		errs = append(errs, temp.WriteFile(filepath.Join(dir, id, name), content, 0o600))
 	}
@@ -83,4 +83,14 @@ func saveArtifacts(req runner.Request, files map[string][]byte, keep int) error 
 		errs = append(errs, temp.RemoveAll(filepath.Join(dir, old.Name())))
 	}
 	return errors.Join(append(errs, err, temp.Symlink(id, latest))...)
+}
+
+// makeFolders tries again, since a run that ends removes the empty folders above its inventory, which are the same.
+func makeFolders(root *os.Root, dir string) (err error) {
+	for range 100 {
+		if err = root.MkdirAll(dir, 0o700); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
 }

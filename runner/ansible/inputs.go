@@ -90,8 +90,8 @@ func (p *Play) inputs(ctx context.Context, req runner.Request) (Inputs, error) {
 	return in, nil
 }
 
-// writeInputs returns the flags that lead to the files.
-func (p *Project) writeInputs(in Inputs, w *subprocess.Workspace) ([]string, error) {
+// writeInputs returns the flags that lead to the files. An inventoryFile is what roles are told that localhost is from.
+func (p *Project) writeInputs(in Inputs, w *subprocess.Workspace, inventoryFile string) ([]string, error) {
 	// A shared ControlPath would let one object use another's connection.
 	w.Env = w.Env.With("ANSIBLE_SSH_CONTROL_PATH_DIR", w.Dir).With("ANSIBLE_SSH_CONTROL_PATH", "")
 	// Defaults are inventory variables, which a later inventory or a task can override. Extra vars could not be.
@@ -106,7 +106,11 @@ func (p *Project) writeInputs(in Inputs, w *subprocess.Workspace) ([]string, err
 	case len(p.ansible.Inventory) > 0:
 		later = p.ansible.Inventory
 	default:
-		all["hosts"] = map[string]any{"localhost": p.localhost(filepath.Join(w.Dir, "tmp"))}
+		localhost := p.localhost(filepath.Join(w.Dir, "tmp"))
+		if inventoryFile != "" {
+			localhost["inventory_file"], localhost["inventory_dir"] = inventoryFile, filepath.Dir(inventoryFile)
+		}
+		all["hosts"] = map[string]any{"localhost": localhost}
 	}
 	defaults, err := json.Marshal(map[string]any{"all": all})
 	if err != nil {

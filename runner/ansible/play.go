@@ -90,7 +90,15 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 		return runner.Result{}, err
 	}
 	defer workspace.Remove()
-	args, err := p.prepare(ctx, req, source, workspace)
+	var inventoryFile string
+	if project.peer != nil {
+		var remove func()
+		if inventoryFile, remove, err = project.peer.place(req.Object); err != nil {
+			return runner.Result{}, err
+		}
+		defer remove()
+	}
+	args, err := p.prepare(ctx, req, source, workspace, inventoryFile)
 	if err != nil {
 		return runner.Result{}, err
 	}
@@ -124,6 +132,7 @@ func (p *Play) prepare(
 	req runner.Request,
 	source source,
 	w *subprocess.Workspace,
+	inventoryFile string,
 ) ([]string, error) {
 	layers, warnings, err := p.variables(ctx, req)
 	if err != nil {
@@ -136,7 +145,7 @@ func (p *Play) prepare(
 	if err != nil {
 		return nil, err
 	}
-	hostArgs, err := p.project.writeInputs(inputs, w)
+	hostArgs, err := p.project.writeInputs(inputs, w, inventoryFile)
 	if err != nil {
 		return nil, err
 	}

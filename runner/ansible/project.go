@@ -59,7 +59,8 @@ type Project struct {
 	args     []string
 	env      subprocess.Env
 	ansible  installation
-	warm     *warmEngine // nil with the process engine
+	warm     *warmEngine    // nil with the process engine
+	peer     *peerInventory // nil but in the ansible-operator binary
 
 	discovery discoveryCache
 	engine    engineGauge
@@ -93,6 +94,9 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 		return nil, err
 	}
 	p.extendPaths()
+	if p.env.Get(peerInventorySwitch) != "" && len(p.ansible.Inventory) == 0 {
+		p.peer = newPeerInventory(log.FromContext(ctx))
+	}
 	if err := p.chooseEngine(cmp.Or(cfg.Engine, Engine(p.env.Get("PLAYLOOP_ENGINE")), Auto)); err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ func (s *scene) operatorAsPID1(env []string) *tc.Program {
 func TestTheNextStartRemovesWhatAKilledOperatorLeft(t *testing.T) {
 	temp := t.TempDir()
 	env := []string{"TMPDIR=" + temp}
-	folders := func() []string { found, _ := filepath.Glob(temp + "/*"); return found }
+	folders := func() []string { found, _ := filepath.Glob(temp + "/playloop-*"); return found }
 	kill := func(s *scene, operator *tc.Program) {
 		started := tc.Tree(operator.Process.Pid)
 		operator.Stop(syscall.SIGKILL)
@@ -52,6 +52,8 @@ func TestTheNextStartRemovesWhatAKilledOperatorLeft(t *testing.T) {
 			t.Errorf("the living operator has %v, and looking for %s gives %v", neighbours, folder, err)
 		}
 	}
+	inventories, _ := filepath.Glob(temp + "/ansible-operator/runner/*/*/*/*")
+	tc.Equal(t, inventories, []string{temp + "/ansible-operator/runner/test.playloop.io/v1/Widget/" + living.ns})
 	release()
 	living.Await(widget, "Ready", metav1.ConditionTrue)
 	tc.Equal(t, strings.Count(neighbour.Log(), "Run started"), 1)
