@@ -40,11 +40,18 @@ without_conda() {
   go install sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
   go install helm.sh/helm/v4/cmd/helm@v4.2.0
   go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-  ln -s "$("$GOBIN/setup-envtest" use 1.34 --bin-dir "$1/envtest" -p path)"/* "$GOBIN"
+  # set -e sees the failure of a $(...) only in an assignment.
+  control_plane=$("$GOBIN/setup-envtest" use 1.34 --bin-dir "$1/envtest" -p path)
+  ln -s "$control_plane"/* "$GOBIN"
   # setup-envtest has no kube-controller-manager, and the Kubernetes project publishes it for Linux only.
-  curl --fail --silent --show-error --location --output "$GOBIN/kube-controller-manager" \
-    "https://dl.k8s.io/v1.34.3/bin/$(go env GOOS)/$(go env GOARCH)/kube-controller-manager" &&
-    chmod +x "$GOBIN/kube-controller-manager" || say "no kube-controller-manager: the demo and the tests will stop at that"
+  if [ "$(go env GOOS)" = linux ]; then
+    curl --fail --silent --show-error --location --output "$GOBIN/kube-controller-manager" \
+      "https://dl.k8s.io/v1.34.3/bin/linux/$(go env GOARCH)/kube-controller-manager" ||
+      { say "kube-controller-manager could not be downloaded: run this again, or install micromamba"; exit 1; }
+    chmod +x "$GOBIN/kube-controller-manager"
+  else
+    say "no kube-controller-manager: the demo and the tests will stop at that"
+  fi
   for program in jq sshd; do
     PATH=$PATH:/usr/sbin command -v $program >/dev/null || say "$program is missing, and its test will fail: install it with your package manager"
   done
