@@ -3,12 +3,14 @@
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /ansible-operator ./examples/ansible-operator
+# The version comes from .git. Without a clone, as in a worktree or an archive, add --build-arg VERSION=v1.2.3.
+ARG VERSION
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-X main.givenVersion=${VERSION}" -o /ansible-operator ./examples/ansible-operator
 
 FROM python:3.12-slim
 # The series that ansible-operator ships. Templating changed in 2.19, and many roles in production fail on it.
 ARG ANSIBLE_CORE=2.18.*
-RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -rf /var/lib/apt/lists/* \
+RUN apt-get update && apt-get install --yes --no-install-recommends bash curl tini && rm -rf /var/lib/apt/lists/* \
  && ln -s /usr/bin/tini /tini \
  && pip install --no-cache-dir "ansible-core==${ANSIBLE_CORE}" kubernetes==35.0.0 jsonpatch==1.33 jmespath==1.1.0 \
  && mkdir -p /etc/ansible /opt/ansible/.ansible/tmp \

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/shlex"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
@@ -26,7 +25,7 @@ type flags struct {
 	watchesFile, rolesPath, collectionsPath, ansibleArgs string
 	engine, logEvents                                    string
 	verbosity, workers, maxRuns, proxyPort               int
-	injectOwner                                          bool
+	injectOwner, debugLogs                               bool
 	resync, shutdownTimeout                              time.Duration
 	status                                               status.Policy
 	selector                                             labels.Selector
@@ -116,6 +115,12 @@ func parseFlags(command string, args []string, more func(*pflag.FlagSet)) (*flag
 	if number, err := strconv.Atoi(os.Getenv("ANSIBLE_VERBOSITY")); err == nil && !set.Changed("ansible-verbosity") {
 		f.verbosity = number
 	}
+	if value := os.Getenv("ANSIBLE_DEBUG_LOGS"); value != "" {
+		var err error
+		if f.debugLogs, err = strconv.ParseBool(value); err != nil {
+			f.warn("ANSIBLE_DEBUG_LOGS=%q is taken for false: write true or false", value)
+		}
+	}
 	return f, f.validate(*policy, *selector)
 }
 
@@ -162,14 +167,9 @@ func (f *flags) validate(policy, selector string) (err error) {
 }
 
 func (f *flags) openProject(ctx context.Context, env ...string) (*ansible.Project, error) {
-	words := f.ansibleArgs
-	if len(words) > 1 && words[0] == '\'' &&
-		words[len(words)-1] == '\'' { // a pod's args keep the quotes that a shell would take off
-		words = words[1 : len(words)-1]
-	}
-	args, err := shlex.Split(words)
+	args, err := splitWords(f.ansibleArgs)
 	if err != nil {
-		return nil, fmt.Errorf("--ansible-args has an open quote: %w", err)
+		return nil, err
 	}
 	if f.rolesPath != "" {
 		env = append(env, "ANSIBLE_ROLES_PATH="+f.rolesPath)

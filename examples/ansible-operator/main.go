@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
@@ -27,8 +28,8 @@ const usage = `Usage: ansible-operator COMMAND [FLAGS]
 "ansible-operator run --help" lists the flags.`
 
 func main() {
-	command := append(os.Args[1:], "")[0]
-	switch err := dispatch(ctrl.SetupSignalHandler(), command, os.Args[min(2, len(os.Args)):]); {
+	command, args := splitCommand(os.Args[1:])
+	switch err := dispatch(ctrl.SetupSignalHandler(), command, args); {
 	case err == nil, errors.Is(err, pflag.ErrHelp):
 	case errors.Is(err, errChanges):
 		os.Exit(1)
@@ -39,6 +40,18 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// splitCommand also finds run behind its flags, as ansible-operator does.
+func splitCommand(args []string) (command string, rest []string) {
+	if len(args) == 0 {
+		return "", nil
+	}
+	at := 0
+	if strings.HasPrefix(args[0], "-") {
+		at = max(0, slices.Index(args, "run"))
+	}
+	return args[at], slices.Concat(args[:at], args[at+1:])
 }
 
 func dispatch(ctx context.Context, command string, args []string) error {
@@ -85,17 +98,4 @@ func withPlainLog(ctx context.Context) context.Context {
 		ctx,
 		funcr.New(func(_, line string) { fmt.Fprintln(os.Stderr, line) }, funcr.Options{LogInfoLevel: new("")}),
 	)
-}
-
-func buildInfo() (version, commit string) {
-	version, commit = "unknown", "unknown"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		version = info.Main.Version
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				commit = setting.Value
-			}
-		}
-	}
-	return version, commit
 }

@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // for a kubeconfig that uses OIDC
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -52,13 +52,12 @@ func run(ctx context.Context, f *flags) error {
 		return err
 	}
 	defer project.Close()
-	debugLogs, _ := strconv.ParseBool(os.Getenv("ANSIBLE_DEBUG_LOGS"))
 	all, err := watches.Load(ctx, f.watchesFile, project, watches.Defaults{
 		Resync:     f.resync,
 		Workers:    f.workers,
 		Verbosity:  f.verbosity,
 		Status:     f.status,
-		Transcript: debugLogs || f.logEvents == "everything",
+		Transcript: f.debugLogs || f.logEvents == "everything",
 	})
 	if err != nil {
 		return err
@@ -93,7 +92,7 @@ func run(ctx context.Context, f *flags) error {
 		w.Runner, w.Cleanup = limit(measure(w.Kind, w.Runner)), limit(measure(w.Kind, w.Cleanup))
 		w.Options.Gateway, w.Options.Namespaces, w.Options.Drain = shared, watchNamespaces(), f.drain()
 		w.Options.Selector = w.Options.Selector.Add(shard...)
-		if f.logEvents == "nothing" && !debugLogs {
+		if f.logEvents == "nothing" && !f.debugLogs {
 			w.Options.Observer = events.Multi()
 		}
 		if err := w.Register(mgr); err != nil {
@@ -147,6 +146,7 @@ func (f *flags) newManager(all []watches.Watch, project *ansible.Project) (ctrl.
 	}
 	return mgr, errors.Join(
 		mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping),
+		mgr.AddHealthzCheck("healthz", healthz.Ping), mgr.AddReadyzCheck("readyz", healthz.Ping), // the peer's paths
 		mgr.AddHealthzCheck("workers", reconciler.Healthz), mgr.AddHealthzCheck("ansible", project.Healthz))
 }
 

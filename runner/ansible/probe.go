@@ -82,6 +82,9 @@ func (p *Project) probe(ctx context.Context, cfg Config) (found installation, er
 	); err != nil {
 		return found, err
 	}
+	if p.env.Get("ANSIBLE_INVENTORY") == "" { // Ansible would take an empty one for the whole working directory
+		found.Inventory = nil
+	}
 	return found, found.missing()
 }
 
