@@ -71,8 +71,11 @@ func Load(ctx context.Context, path string, project *ansible.Project, defaults D
 }
 
 // Check reports what [Load] would, and what [ansible.Project.Check] finds in the roles and playbooks. It needs no cluster.
+// Where Operator SDK's config/ folder, Dockerfile or requirements.yml lie beside the file, it logs warnings about them:
+// spec keys that would be withheld, a missing status subresource, missing RBAC rules, and parts that are too old.
 func Check(ctx context.Context, path string, project *ansible.Project) error {
 	entries, err := read(ctx, path, project)
+	advise(ctx, path, entries)
 	var plays []*ansible.Play
 	for _, e := range entries {
 		for _, play := range []*ansible.Play{e.play, e.cleanup} {

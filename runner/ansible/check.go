@@ -11,7 +11,8 @@ import (
 // Check reads plays without running them, and needs no cluster. It finds bad
 // YAML and Jinja, malformed tasks, and modules, roles, collections and Python
 // packages that are missing. Each problem is a [*SourceError], and the result
-// joins them all. Names that are templates are not followed.
+// joins them all. Names that are templates are not followed, and vaulted
+// content is not read.
 //
 // With the warm engine, it also logs each play and task that will take a slow
 // path, and why, to the logger of ctx. Those are no errors.
@@ -35,8 +36,16 @@ func (p *Project) Check(ctx context.Context, plays ...*Play) error {
 			"playbook": found.playbook, "role": found.role, "rolesPath": p.rolesPath(found),
 		})
 	}
-	var report struct{ Problems, Slow []*SourceError }
-	errs = append(errs, p.helper(ctx, "check", map[string]any{"targets": targets, "warm": p.warm != nil}, &report))
+	var report struct{ Problems, Warnings, Slow []*SourceError }
+	err := p.helper(ctx, "check", map[string]any{"targets": targets, "warm": p.warm != nil}, &report)
+	if crash, ok := errors.AsType[*crashError](err); ok { // Open has seen that Ansible works
+		err = fmt.Errorf("the check ended early: unless a plugin of the project or a lack of memory did that, "+
+			"report a bug in Playloop: %s", crash.lastWords)
+	}
+	errs = append(errs, err)
+	for _, warning := range report.Warnings {
+		log.FromContext(ctx).Info(fmt.Sprintf("Warning: %s:%d: %s", p.relative(warning.File), warning.Line, warning.Message))
+	}
 	for _, slow := range report.Slow {
 		p.logSlowPath(ctx, slow.File, slow.Line, slow.Message)
 	}

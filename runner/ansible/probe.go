@@ -134,11 +134,13 @@ func (p *Project) output(ctx context.Context, args ...string) ([]byte, error) {
 		return nil, fmt.Errorf("the Ansible at %s did not answer within %v", args[0], helperLimit)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
-		return nil, fmt.Errorf(
-			"the Ansible at %s does not work: %s",
-			args[0],
-			subprocess.Ending(string(bytes.TrimSpace(exit.Stderr)), 800),
-		)
+		return nil, &crashError{args[0], subprocess.Ending(string(bytes.TrimSpace(exit.Stderr)), 800)}
 	}
 	return out, cmp.Or(ctx.Err(), err)
+}
+
+type crashError struct{ executable, lastWords string }
+
+func (e *crashError) Error() string {
+	return fmt.Sprintf("the Ansible at %s does not work: %s", e.executable, e.lastWords)
 }

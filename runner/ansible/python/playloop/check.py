@@ -12,12 +12,11 @@ import importlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-import yaml
 from ansible import constants as C
-from ansible.parsing.dataloader import DataLoader
+from ansible.errors import AnsibleError
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.playbook.block import Block
 from ansible.playbook.handler import Handler
@@ -25,8 +24,10 @@ from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 from ansible.plugins import loader
 from ansible.utils.collection_loader import AnsibleCollectionConfig
+from ansible.utils.path import unfrackpath
 
-from playloop import needs
+from playloop import dated, documents, needs
+from playloop.documents import first_sentence, line_of
 from playloop.installed import collection_dir
 
 INCLUDES = {"include_tasks", "import_tasks"}
@@ -34,226 +35,283 @@ ROLE_INCLUDES = {"include_role", "import_role"}
 CONDITIONS = ("when", "failed_when", "changed_when", "until")
 
 
+class Place(NamedTuple):
+    file: str
+    line: int = 1
+
+    def of(self, node: Any) -> Place:
+        """Returns the place of a value that lies within this one."""
+        return Place(self.file, line_of(node) or self.line)
+
+
+class Scope(NamedTuple):
+    """What a task inherits from all that leads to it."""
+
+    collections: tuple[str, ...] = ()
+    handlers: bool = False
+
+    def within(self, item: Any) -> Scope:
+        return self._replace(collections=(*map(str, as_list(item.get("collections"))), *self.collections))
+
+    def search(self) -> list[str] | None:
+        return [*self.collections, "ansible.legacy"] if self.collections else None
+
+
 def main(request: dict[str, Any]) -> None:
     loader.init_plugin_loader()
     checker = Checker(request["warm"])
     for target in request["targets"]:
-        checker.roles_path = target["rolesPath"].split(os.pathsep)
-        if target["playbook"]:
-            checker.playbook(target["playbook"])
-        else:
-            checker.role(target["role"], [], ("", 0))
-    print("\n" + json.dumps({"problems": listed(checker.problems), "slow": listed(checker.slow)}))
+        checker.target(target["playbook"], target["role"], target["rolesPath"].split(os.pathsep))
+    report = {"problems": checker.problems, "warnings": checker.warnings, "slow": checker.slow}
+    print("\n" + json.dumps({name: listed(findings) for name, findings in report.items()}))
 
 
-def listed(findings: set[tuple[str, int, str]]) -> list[dict[str, Any]]:
-    return [{"file": file, "line": line, "message": message} for file, line, message in sorted(findings)]
+def listed(findings: set[tuple[Place, str]]) -> list[dict[str, Any]]:
+    return [{**place._asdict(), "message": message} for place, message in sorted(findings)]
 
 
 def is_template(name: Any) -> bool:
     return not isinstance(name, str) or "{{" in name or "{%" in name
 
 
-def line_of(node: Any) -> int:
-    if position := getattr(node, "ansible_pos", None):
-        return int(position[1])
-    with contextlib.suppress(ImportError, AttributeError):  # since 2.19
-        from ansible._internal._datatag._tags import Origin
-
-        return int(Origin.get_tag(node).line_num)
-    return 1
-
-
-def first_sentence(error: Exception) -> str:
-    return " ".join(re.split(r"\n\nThe error appears|\nOrigin:", str(error))[0].split())
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
 
 
 class Checker:
     def __init__(self, warm: bool) -> None:
         # The warm engine's rules use private names, which an Ansible that it does not know may lack.
         self.rules: Any = importlib.import_module("playloop.slow") if warm else None
-        self.slow: set[tuple[str, int, str]] = set()
-        self.files = DataLoader()
+        self.problems: set[tuple[Place, str]] = set()
+        self.warnings: set[tuple[Place, str]] = set()
+        self.slow: set[tuple[Place, str]] = set()
         self.roles_path: list[str] = []
-        self.problems: set[tuple[str, int, str]] = set()
         self.seen: set[str] = set()
+        self.postponed: list[tuple[Place, Callable[[], None]]] = []
+        self.tasks_with_own_delimiters = ""
 
-    def note_slow_keywords(self, place: tuple[str, int], item: Any) -> None:
+    def target(self, playbook: str, role: str, roles_path: list[str]) -> None:
+        self.roles_path, self.postponed = roles_path, []
+        if playbook:
+            AnsibleCollectionConfig.playbook_paths = [os.path.dirname(playbook)]
+            self.playbook(playbook)
+        else:
+            self.role(Place("", 0), role, Scope())
+        for place, judge in self.postponed:
+            with self.reporting(place):
+                judge()
+
+    def later(self, judge: Callable[..., None], place: Place, *arguments: Any) -> None:
+        """Waits for the end of the walk, since a role may use the plugins of one that comes after it."""
+        self.postponed.append((place, lambda: judge(place, *arguments)))
+
+    @contextlib.contextmanager
+    def reporting(self, place: Place) -> Iterator[None]:
+        """Turns an exception into a problem at a place, so that the walk goes on."""
+        try:
+            yield
+        except (AnsibleError, OSError, SyntaxError) as error:
+            self.problems.add((place, first_sentence(error)))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_sentence(error)}"
+            self.problems.add((place, f"check cannot read this ({cause}): if it runs, report a bug in Playloop"))
+
+    def note_slow_keywords(self, place: Place, item: Any) -> None:
         if self.rules and isinstance(item, dict):
-            self.slow.update((*place, reason) for reason in self.rules.of_keywords(item))
+            self.slow.update((place, reason) for reason in self.rules.of_keywords(item))
 
-    def add_plugins(self, folder: str, place: tuple[str, int]) -> None:
+    def add_plugins(self, place: Place, folder: str) -> None:
         before = set(self.rules.of_plugin_folders()) if self.rules else set()
         loader.add_all_plugin_dirs(folder)
         if self.rules:
-            self.slow.update((*place, reason) for reason in set(self.rules.of_plugin_folders()) - before)
+            self.slow.update((place, reason) for reason in set(self.rules.of_plugin_folders()) - before)
 
-    def load(self, path: str, shape: type, what: str) -> Any:
-        """Returns a file's content, or an empty shape if it is wrong or was read before."""
+    def load(self, path: str, shape: type, what: str | None) -> Any:
+        """Returns a file's content, or an empty shape if it is wrong or was read before.
+
+        With no `what`, nothing is known to load the file, so another shape is no problem.
+        """
         if path in self.seen:
             return shape()
-        self.seen.add(path)
         try:
-            with open(path, "rb") as file:
-                if file.read(15) == b"$ANSIBLE_VAULT;":
-                    return shape()
-                file.seek(0)
-                yaml.compose(file)  # its errors have a plain line
-            content = self.files.load_from_file(path)
-        except yaml.MarkedYAMLError as error:
-            self.problems.add(
-                (path, error.problem_mark.line + 1 if error.problem_mark else 1, f"bad YAML: {error.problem}")
-            )
-        except Exception as error:
-            self.problems.add((path, 1, first_sentence(error)))
-        else:
-            if content is None or isinstance(content, shape):
-                return content or shape()
-            self.problems.add((path, 1, f"the file must hold {what}"))
+            content = documents.read(path) or shape()
+        except documents.Unreadable as error:
+            self.problems.add((Place(path, error.line), str(error)))
+            return shape()
+        if isinstance(content, shape):
+            self.seen.add(path)
+            return content
+        if what:
+            self.problems.add((Place(path), f"the file must hold {what}"))
         return shape()
 
     def playbook(self, path: str) -> None:
         base = os.path.dirname(path)
-        self.add_plugins(base, (path, 1))
-        AnsibleCollectionConfig.playbook_paths = [base]
+        self.add_plugins(Place(path), base)
         self.roles_path = [os.path.join(base, "roles"), *self.roles_path, base]
-        for play in self.mappings(path, self.load(path, list, "a list of plays")):
-            place = (path, line_of(play))
-            if imported := next((play[key] for key in play if str(key).endswith("import_playbook")), None):
-                if not is_template(imported) and os.path.isfile(other := os.path.join(base, imported)):
-                    self.playbook(os.path.normpath(other))
-                elif not is_template(imported) and imported.endswith((".yml", ".yaml")):
-                    self.problems.add((*place, f"the playbook {imported} is missing"))
-                continue
-            for key in set(play) - set(Play.fattributes) - {"user", "async"}:
-                self.problems.add((*place, f"'{key}' is not a keyword of a play"))
-            if "hosts" not in play:
-                self.problems.add((*place, "the play has no 'hosts'"))
-            self.note_slow_keywords(place, play)
-            collections = list(play.get("collections") or ())
-            self.roles(play.get("roles"), collections, place)
-            for section in ("pre_tasks", "tasks", "post_tasks", "handlers"):
-                self.tasks(path, play.get(section), collections, section == "handlers")
+        for place, play in self.mappings(Place(path), self.load(path, list, "a list of plays")):
+            with self.reporting(place):
+                self.play(place, play)
 
-    def roles(self, entries: Any, collections: list[str], place: tuple[str, int]) -> None:
+    def play(self, place: Place, play: Any) -> None:
+        base = os.path.dirname(place.file)
+        if imported := next((play[key] for key in play if str(key).endswith("import_playbook")), None):
+            if not is_template(imported) and os.path.isfile(other := os.path.join(base, imported)):
+                self.playbook(os.path.normpath(other))
+            elif not is_template(imported) and imported.endswith((".yml", ".yaml", ".json")):
+                self.problems.add((place, f"the playbook {imported} is missing"))
+            return
+        if "include" in play:
+            self.problems.add((place, f"include was removed: write import_playbook; {dated.ADVICE}"))
+            return
+        for key in set(play) - set(Play.fattributes) - {"user", "async"}:
+            self.problems.add((place, f"'{key}' is not a keyword of a play"))
+        if "hosts" not in play:
+            self.problems.add((place, "the play has no 'hosts'"))
+        self.note_slow_keywords(place, play)
+        scope = Scope().within(play)
+        self.roles(place, play.get("roles"), scope)
+        for section in ("pre_tasks", "tasks", "post_tasks", "handlers"):
+            self.section(place, play.get(section), scope._replace(handlers=section == "handlers"))
+
+    def roles(self, place: Place, entries: Any, scope: Scope) -> None:
         for entry in entries if isinstance(entries, list) else ():
-            name = entry.get("role") or entry.get("name") if isinstance(entry, dict) else entry
-            own_place = (place[0], max(line_of(entry), place[1]))
-            self.note_slow_keywords(own_place, entry)
-            self.role(name, collections, own_place)
+            self.note_slow_keywords(place.of(entry), entry)
+            if isinstance(entry, dict):
+                self.role(place.of(entry), entry.get("role") or entry.get("name"), scope.within(entry))
+            else:
+                self.role(place.of(entry), entry, scope)
 
-    def role(self, name: Any, collections: list[str], place: tuple[str, int]) -> None:
+    def role(self, place: Place, name: Any, scope: Scope) -> None:
         if is_template(name):
             return
-        found = next(((d, c) for d, c in self.role_candidates(name, collections) if os.path.isdir(d)), None)
+        found = next(((d, c) for d, c in self.role_candidates(name, scope) if os.path.isdir(d)), None)
         if not found:
-            self.problems.add((*place, f"the role {name} is missing: add it, or correct the name"))
+            self.problems.add((place, f"the role {name} is missing: add it, or correct the name"))
             return
-        folder, own_collection = os.path.normpath(found[0]), found[1]
-        if folder in self.seen:
-            return
-        self.seen.add(folder)
-        self.add_plugins(folder, (os.path.join(folder, "tasks", "main.yml"), 1))
+        folder = os.path.normpath(found[0])
+        if folder not in self.seen:
+            self.seen.add(folder)
+            with self.reporting(Place(folder)):
+                self.role_files(folder, scope.within({"collections": found[1]}))
+
+    def role_files(self, folder: str, scope: Scope) -> None:
+        self.add_plugins(Place(os.path.join(folder, "tasks", "main.yml")), folder)
         self.roles_path = [*self.roles_path, os.path.dirname(folder)]
-        collections = [*own_collection, *collections]
-        for path in yaml_files(folder, "meta/main"):
+        for path in main_file(folder, "meta"):
             meta = self.load(path, dict, "a mapping")
-            collections = [*(meta.get("collections") or ()), *collections]
-            self.roles(meta.get("dependencies"), collections, (path, 1))
-        for path in yaml_files(folder, "defaults/**/*") + yaml_files(folder, "vars/main"):
-            self.templates(path, self.load(path, dict, "a mapping of variables"))
+            scope = scope.within(meta)
+            self.roles(Place(path), meta.get("dependencies"), scope)
+        for path in main_file(folder, "defaults") + main_file(folder, "vars"):
+            self.note_templates(Place(path), self.load(path, dict, "a mapping of variables"))
+        for path in files(folder, "defaults/**/*", ".yml", ".yaml"):
+            self.note_templates(Place(path), self.load(path, dict, None))
         for section in ("tasks", "handlers"):
-            for path in yaml_files(folder, f"{section}/**/*"):
-                self.tasks(path, self.load(path, list, "a list of tasks"), collections, section == "handlers")
-        for path in glob.glob(os.path.join(glob.escape(folder), "templates/**/*.j2"), recursive=True):
-            self.problems.update((path, line, problem) for line, problem in needs.of_template_file(path))
+            inner = scope._replace(handlers=section == "handlers")
+            for path in main_file(folder, section):
+                self.section(Place(path), self.load(path, list, "a list of tasks"), inner)
+            for path in files(folder, f"{section}/**/*", ".yml", ".yaml"):  # an include's name may be a template
+                self.section(Place(path), self.load(path, list, None), inner)
+        for path in files(folder, "templates/**/*", ".j2"):
+            self.later(self.template_file, Place(path))
 
-    def role_candidates(self, name: str, collections: list[str]) -> Iterator[tuple[str, list[str]]]:
+    def role_candidates(self, name: str, scope: Scope) -> Iterator[tuple[str, str | None]]:
         collection, _, role = name.rpartition(".")
-        for each in [collection] if collection.count(".") == 1 else collections:
+        for each in [collection] if collection.count(".") == 1 else scope.collections:
             if folder := collection_dir(each):
-                yield os.path.join(folder, "roles", role), [each]
+                yield os.path.join(folder, "roles", role), each
         for root in self.roles_path:
-            yield os.path.join(root, name), []
+            yield os.path.join(root, name), None
+        yield unfrackpath(name), None
 
-    def mappings(self, path: str, items: Any) -> Iterator[Any]:
-        for item in items if isinstance(items, list) else [items] if items else []:
+    def mappings(self, place: Place, items: Any) -> Iterator[tuple[Place, Any]]:
+        for item in as_list(items):
             if isinstance(item, dict) and item is not items:
-                yield item
+                yield place.of(item), item
             else:
-                self.problems.add((path, line_of(item), "expected a list item that begins with '- name:' or a module"))
+                self.problems.add((place.of(item), "expected a list item that begins with '- name:' or a module"))
 
-    def tasks(self, path: str, items: Any, collections: list[str], handlers: bool) -> None:
-        for item in self.mappings(path, items):
-            inner = [*(item.get("collections") or ()), *collections]
-            self.note_slow_keywords((path, line_of(item)), item)
-            if not Block.is_block(item):
-                try:
-                    self.task(path, item, inner, handlers)
-                except Exception as error:
-                    self.problems.add((path, line_of(item), first_sentence(error)))
-                continue
-            for key in set(item) - set(Block.fattributes):
-                self.problems.add((path, line_of(item), f"'{key}' is not a keyword of a block"))
-            for section in ("block", "rescue", "always"):
-                self.tasks(path, item.get(section), inner, handlers)
+    def section(self, place: Place, items: Any, scope: Scope) -> None:
+        if isinstance(items, list):  # Ansible passes over an empty item here, though not in a block
+            items = [item for item in items if item is not None]
+        self.tasks(place, items, scope)
 
-    def task(self, path: str, item: Any, collections: list[str], handler: bool) -> None:
-        place, search = (path, line_of(item)), [*collections, "ansible.legacy"] if collections else None
-        self.templates(path, item)
+    def tasks(self, outer: Place, items: Any, scope: Scope) -> None:
+        for place, item in self.mappings(outer, items):
+            with self.reporting(place):
+                self.note_slow_keywords(place, item)
+                (self.block if Block.is_block(item) else self.task)(place, item, scope.within(item))
+
+    def block(self, place: Place, item: Any, scope: Scope) -> None:
+        for key in set(item) - set(Block.fattributes):
+            self.problems.add((place, f"'{key}' is not a keyword of a block"))
+        for section in ("block", "rescue", "always"):
+            self.tasks(place, item.get(section), scope)
+
+    def task(self, place: Place, item: Any, scope: Scope) -> None:
+        if odd := [key for key in item if not isinstance(key, str)]:
+            self.problems.add((place, f"{odd[0]} is not a keyword of a task: see whether it is indented too little"))
+            return
+        self.note_templates(place, item)
+        if "_start_string" in str(item):
+            self.tasks_with_own_delimiters += str(item)
         for key in CONDITIONS:
-            for condition in item.get(key) if isinstance(item.get(key), list) else [item.get(key)]:
-                if not is_template(condition) and condition:
-                    self.problems.update(
-                        (*place, f"{key}: {p}") for _, p in needs.of_template(f"{{{{ {condition} }}}}")
-                    )
-        action, arguments, _ = ModuleArgsParser(item, collection_list=search).parse(skip_action_validation=True)
+            for condition in as_list(item.get(key)):
+                if condition and not is_template(condition):
+                    self.later(self.jinja, place, f"{{{{ {condition} }}}}", f"{key}: ")
+        action, arguments, _ = ModuleArgsParser(item, collection_list=scope.search()).parse(skip_action_validation=True)
+        if is_template(action):
+            return
         short = action.rpartition(".")[2]
         if short in ROLE_INCLUDES:
-            self.role(arguments.get("name") or arguments.get("role"), collections, place)
+            self.role(place, arguments.get("name") or arguments.get("role"), scope)
         elif short in INCLUDES:
-            self.include(place, arguments.get("file") or arguments.get("_raw_params"), collections, handler)
-        elif not is_template(action):
-            problems = list(needs.of_module(action, search))
-            self.problems.update((*place, problem) for problem in problems)
-            if not problems and action not in C._ACTION_META:
-                (Handler if handler else Task).load({**item, "collections": search or []}, loader=self.files)
-                if self.rules:
-                    self.slow.update((*place, reason) for reason in self.rules.of_module(action, search))
+            self.include(place, arguments.get("file") or arguments.get("_raw_params"), scope)
+        else:
+            self.warnings.update((place, warning) for warning in dated.of_arguments(action, arguments))
+            self.later(self.module, place, item, action, scope)
 
-    def include(self, place: tuple[str, int], name: Any, collections: list[str], handler: bool) -> None:
+    def module(self, place: Place, item: Any, action: str, scope: Scope) -> None:
+        search = scope.search()
+        if problems := list(needs.of_module(action, search)):
+            self.problems.update((place, problem) for problem in problems)
+        elif action not in C._ACTION_META:
+            (Handler if scope.handlers else Task).load({**item, "collections": search or []}, loader=documents.FILES)
+            if self.rules:
+                self.slow.update((place, reason) for reason in self.rules.of_module(action, search))
+
+    def include(self, place: Place, name: Any, scope: Scope) -> None:
         if is_template(name):
             return
-        folder = os.path.dirname(place[0])
-        role = re.sub(r"/(tasks|handlers)(/.*)?$", "", folder)
-        roots = [folder, f"{role}/tasks", f"{role}/handlers", role, f"{folder}/tasks", *self.roles_path]
-        path = next(
-            (p for p in (os.path.normpath(os.path.join(root, name)) for root in roots) if os.path.isfile(p)), None
-        )
-        if path:
-            self.tasks(path, self.load(path, list, "a list of tasks"), collections, handler)
+        folder = os.path.dirname(place.file)
+        roots = [folder, re.sub(r"/(tasks|handlers)(/.*)?$", "", folder), *self.roles_path, os.getcwd()]
+        paths = (os.path.join(root, below, name) for root in roots for below in ("", "tasks", "handlers"))
+        if path := next(filter(os.path.isfile, (unfrackpath(each, follow=False) for each in paths)), None):
+            self.section(Place(path), self.load(path, list, "a list of tasks"), scope)
         else:
-            self.problems.add((*place, f"the file of tasks {name} is missing"))
+            self.problems.add((place, f"the file of tasks {name} is missing"))
 
-    def templates(self, path: str, node: Any, line: int = 1) -> None:
-        line = max(line, line_of(node))
-        if (
-            isinstance(node, str)
-            and is_template(node)
-            and not hasattr(node, "__UNSAFE__")
-            and not is_unsafe(path, line)
-        ):
-            self.problems.update((path, line, problem) for _, problem in needs.of_template(node))
+    def note_templates(self, outer: Place, node: Any) -> None:
+        place = outer.of(node)
+        if isinstance(node, str) and is_template(node) and documents.is_evaluated(node):
+            self.later(self.jinja, place, node)
         for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-            self.templates(path, inner, line)
+            self.note_templates(place, inner)
+
+    def jinja(self, place: Place, source: str, prefix: str = "") -> None:
+        self.problems.update((place, prefix + problem) for _, problem in needs.of_template(source))
+
+    def template_file(self, place: Place) -> None:
+        if os.path.basename(place.file) not in self.tasks_with_own_delimiters:
+            with open(place.file, encoding="utf-8", errors="replace") as file:
+                self.problems.update((Place(place.file, line), text) for line, text in needs.of_template(file.read()))
 
 
-def is_unsafe(path: str, line: int) -> bool:
-    """Since 2.19, a string that is tagged !unsafe has no type of its own."""
-    with open(path, encoding="utf-8", errors="replace") as file:
-        return "!unsafe" in "".join(file.readlines()[line - 1 : line])
+def main_file(role: str, section: str) -> list[str]:
+    """Returns the one that Ansible takes, if there is any."""
+    return files(role, f"{section}/main", ".yml", ".yaml", ".json", "")[:1]
 
 
-def yaml_files(folder: str, pattern: str) -> list[str]:
-    paths = (glob.glob(f"{glob.escape(folder)}/{pattern}.{ending}", recursive=True) for ending in ("yml", "yaml"))
-    return sorted(path for some in paths for path in some)
+def files(folder: str, pattern: str, *endings: str) -> list[str]:
+    found = (sorted(glob.glob(f"{glob.escape(folder)}/{pattern}{ending}", recursive=True)) for ending in endings)
+    return [path for some in found for path in some if os.path.isfile(path)]

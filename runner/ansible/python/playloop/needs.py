@@ -9,10 +9,12 @@ from collections.abc import Iterator
 
 import jinja2
 from ansible import constants as C
+from ansible.errors import AnsiblePluginRemovedError
 from ansible.plugins import loader
 from jinja2 import nodes
 
-from playloop.installed import collection_dir, import_problem
+from playloop import dated, unknown
+from playloop.installed import import_problem
 
 # These guard their imports and fail only when they run, so their source does not tell.
 PACKAGES = {
@@ -25,21 +27,21 @@ JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols
 
 
 def of_module(name: str, collections: list[str] | None) -> Iterator[str]:
-    path = loader.module_loader.find_plugin(name, collection_list=collections)
-    if not path and not loader.action_loader.find_plugin(name, collection_list=collections):
-        yield _unknown("module", name, collections)
+    try:
+        path = loader.module_loader.find_plugin(name, collection_list=collections)
+        found = path or loader.action_loader.find_plugin(name, collection_list=collections)
+    except AnsiblePluginRemovedError:
+        path = found = None
+    if not found:
+        yield unknown.explain("module", name, collections)
         return
+    yield from dated.of_module(name, path or "")
     yield from _missing_packages(name, _imports(path) if path and path.endswith(".py") else [])
 
 
-def of_template_file(path: str) -> Iterator[tuple[int, str]]:
-    with open(path, encoding="utf-8", errors="replace") as file:
-        source = file.read()
-    if not source.startswith("#jinja2:"):  # which may choose other delimiters
-        yield from of_template(source)
-
-
 def of_template(source: str) -> Iterator[tuple[int, str]]:
+    if source.startswith("#jinja2:"):  # which may choose other delimiters
+        return
     try:
         # In a task, Ansible doubles the backslashes of an expression. Neither form changes what parses.
         tree = JINJA.parse(source.replace("\\\\", "").replace("\\x", "x").replace("\\u", "u").replace("\\N", "N"))
@@ -70,20 +72,15 @@ def _of_plugin(kind: str, name: str) -> Iterator[str]:
         return
     try:
         found = getattr(loader, f"{kind}_loader").get(name, **({"class_only": True} if kind == "lookup" else {}))
+    except ImportError as error:
+        yield f"the {kind} {name} cannot be loaded: {error}: install that with `{sys.executable} -m pip install`"
+        return
     except Exception:
         found = None
     if found or name.startswith("ansible.builtin.") and name.rpartition(".")[2] in {*JINJA.filters, *JINJA.tests}:
         yield from _missing_packages(name, [])
     else:
-        yield _unknown(kind, name, None)
-
-
-def _unknown(kind: str, name: str, collections: list[str] | None) -> str:
-    named = [".".join(name.split(".")[:2])] if name.count(".") >= 2 else collections or []
-    for collection in named:
-        if not collection.startswith(("ansible.legacy", "ansible.builtin")) and not collection_dir(collection):
-            return f"the {kind} {name} needs a missing collection: run `ansible-galaxy collection install {collection}`"
-    return f"there is no {kind} {name}: correct the name, or install its collection"
+        yield unknown.explain(kind, name, None)
 
 
 def _missing_packages(name: str, imported: list[str]) -> Iterator[str]:
