@@ -31,6 +31,7 @@ func TestCheckNamesTheSlowPathsAndDoesNotFail(t *testing.T) {
 - template: {src: a, dest: b}
 - k8s_status: {name: x}
 - meta: flush_handlers
+- k8s: {kind: Pod}
 `,
 		"roles/slow/library/other_python.py":   "#!/usr/bin/python3\n" + moduleThatSays("1"),
 		"roles/shadowing/tasks/main.yml":       "- debug:",
