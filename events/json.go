@@ -26,9 +26,7 @@ func (ownForm) Parse(line []byte) (Event, error) {
 	}
 	if head.Version > formatVersion {
 		return nil, fmt.Errorf(
-			"the event has format version %d, and this Playloop reads version %d: upgrade it",
-			head.Version,
-			formatVersion,
+			"the event has format version %d, and this Playloop reads version %d: upgrade it", head.Version, formatVersion,
 		)
 	}
 	switch head.Type {

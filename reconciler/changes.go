@@ -1,7 +1,6 @@
 package reconciler
 
 import (
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,11 +45,7 @@ func describeStreak(event schedule.Event, notice schedule.Notice) (reason, messa
 	}
 	undone := event.Cause.Object + " is deleted again after each repair"
 	if event.Rival != "" {
-		undone = fmt.Sprintf(
-			"%s is changed again after each repair, by the field manager %s",
-			event.Cause.Object,
-			event.Rival,
-		)
+		undone = event.Cause.Object + " is changed again after each repair, by the field manager " + event.Rival
 	}
 	if notice == schedule.Yielded {
 		return "Contested", undone + ". It is not this object's own, so it is left as it is: let only one of the two write it"

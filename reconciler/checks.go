@@ -122,11 +122,8 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 
 	denied := r.checkAccess(ctx, clients, mapping)
 	if denied != nil && len(r.options.Namespaces) == 0 {
-		logger.Info(
-			"Unless the manager's cache is limited to namespaces, this controller cannot start",
-			"reason",
-			denied.Error(),
-		)
+		logger.Info("Unless the manager's cache is limited to namespaces, this controller cannot start",
+			"reason", denied.Error())
 		return nil
 	}
 	return denied
@@ -158,10 +155,8 @@ func (r *Reconciler) checkAccess(ctx context.Context, clients kubernetes.Interfa
 				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &asked},
 			}
 			// If the question cannot be asked, the cache gives the answer later.
-			if review, err := clients.AuthorizationV1().
-				SelfSubjectAccessReviews().
-				Create(ctx, review, metav1.CreateOptions{}); err == nil &&
-				!review.Status.Allowed {
+			review, err := clients.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			if err == nil && !review.Status.Allowed {
 				return &runner.PermissionError{
 					Verb: verb, Group: asked.Group, Resource: asked.Resource, Namespace: namespace,
 					Err: fmt.Errorf("the operator may not %s its own kind", verb),

@@ -82,10 +82,7 @@ func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.
 
 // work calls the runner or, for an object that is being deleted, the cleanups.
 func (r *Reconciler) work(
-	ctx context.Context,
-	obj client.Object,
-	req runner.Request,
-	pass *children.Pass,
+	ctx context.Context, obj client.Object, req runner.Request, pass *children.Pass,
 ) (runner.Result, error) {
 	if !isDeleting(obj) {
 		return r.runner.Run(ctx, req)

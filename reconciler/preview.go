@@ -51,11 +51,8 @@ func (r *Reconciler) Preview(ctx context.Context, obj client.Object) ([]Change, 
 		return nil, fmt.Errorf("%s: %w", inventory.Name(r.kind.Kind, obj.GetNamespace(), obj.GetName()), failure.Explain(err))
 	}
 	stage := &preview.Stage{SpareNamespace: cmp.Or(given.GetNamespace(), metav1.NamespaceDefault)}
-	stage.Pretend(
-		inventory.Key{Resource: r.resource, Namespace: given.GetNamespace(), Name: given.GetName()},
-		stored,
-		given.DeepCopy(),
-	)
+	key := inventory.Key{Resource: r.resource, Namespace: given.GetNamespace(), Name: given.GetName()}
+	stage.Pretend(key, stored, given.DeepCopy())
 	req := runner.Request{ID: rand.String(10), Attempt: 1, Cause: runner.Cause{Reason: runner.Spec}, Preview: true}
 	if isDeleting(given) {
 		req.Cause.Reason = runner.Deletion
@@ -142,13 +139,8 @@ func edited(stored, given *unstructured.Unstructured, wasRead bool) *unstructure
 	}
 	labels, annotations := given.GetLabels(), given.GetAnnotations()
 	if !wasRead {
-		labels, annotations = k8slabels.Merge(
-			stored.GetLabels(),
-			labels,
-		), k8slabels.Merge(
-			stored.GetAnnotations(),
-			annotations,
-		)
+		labels = k8slabels.Merge(stored.GetLabels(), labels)
+		annotations = k8slabels.Merge(stored.GetAnnotations(), annotations)
 	}
 	for field, values := range map[string]map[string]string{"labels": labels, "annotations": annotations} {
 		if unstructured.RemoveNestedField(next.Object, "metadata", field); len(values) > 0 {

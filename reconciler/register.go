@@ -31,11 +31,8 @@ func Register(mgr manager.Manager, kind client.Object, run runner.Runner, opts O
 	if err != nil {
 		return err
 	}
-	c, err := controller.New(
-		r.options.Name,
-		mgr,
-		controller.Options{Reconciler: r, MaxConcurrentReconciles: r.options.Workers},
-	)
+	c, err := controller.New(r.options.Name, mgr,
+		controller.Options{Reconciler: r, MaxConcurrentReconciles: r.options.Workers})
 	if err != nil {
 		return fmt.Errorf("adding the controller for %s (Options.Name gives it another name): %w", r.kind.Kind, err)
 	}
@@ -87,9 +84,7 @@ func (r *Reconciler) attach(mgr manager.Manager) error {
 	}
 	r.gateway = gate
 	r.tracker = drift.Track(
-		gate,
-		drift.Rules(r.options.Triggers.Tracking),
-		drift.Listener{Changed: r.changed, NotReleased: r.notReleased},
+		gate, drift.Rules(r.options.Triggers.Tracking), drift.Listener{Changed: r.changed, NotReleased: r.notReleased},
 	)
 
 	if r.options.Children.Prune {
@@ -106,10 +101,8 @@ func (r *Reconciler) attach(mgr manager.Manager) error {
 
 	broadcaster := eventrecord.NewBroadcaster()
 	broadcaster.StartRecordingToSink(&eventSink{
-		EventSink: &corev1client.EventSinkImpl{
-			Interface: core.Events(""),
-		},
-		log: mgr.GetLogger().WithValues("controller", r.options.Name),
+		EventSink: &corev1client.EventSinkImpl{Interface: core.Events("")},
+		log:       mgr.GetLogger().WithValues("controller", r.options.Name),
 	})
 	r.recorder = broadcaster.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: r.options.Name})
 
@@ -163,7 +156,6 @@ type MissingKindError struct{ Kind schema.GroupVersionKind }
 func (e *MissingKindError) Error() string {
 	return fmt.Sprintf(
 		"the CRD for %s is not installed, or does not serve version %s: apply it with kubectl before the operator starts",
-		e.Kind.GroupKind(),
-		e.Kind.Version,
+		e.Kind.GroupKind(), e.Kind.Version,
 	)
 }

@@ -36,10 +36,8 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 	withheld := end.withheld // a write that is kept must not hold on to the whole ending
 	write := func(ctx context.Context) error {
 		ctx = carry.WithWithheld(ctx, withheld)
-		return redact.Error(
-			secrets,
-			r.status.End(r.withHealth(ctx, obj), obj, res, verdict.Err),
-		) // a refusal quotes the value
+		// A refusal quotes the value.
+		return redact.Error(secrets, r.status.End(r.withHealth(ctx, obj), obj, res, verdict.Err))
 	}
 	writeErr := write(ctx)
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
@@ -69,9 +67,10 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 }
 
 func refusesContent(err error) bool {
+	said := fmt.Sprint(err)
+	tooLargeForEtcd := strings.Contains(said, "request is too large") || strings.Contains(said, "larger than max")
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		err != nil &&
-			(strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "larger than max")) // from etcd
+		tooLargeForEtcd
 }
 
 // unwrittenStatus is a write that failed. It is tried again without another run.

@@ -32,8 +32,7 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 			return nil
 		}
 	}
-	log.FromContext(ctx).
-		Info("Run started", "cause", t.Cause.String(), "generation", obj.GetGeneration(), "attempt", t.Attempt)
+	logger.Info("Run started", "cause", t.Cause.String(), "generation", obj.GetGeneration(), "attempt", t.Attempt)
 	done := r.metrics.started(t.Cause)
 	end := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.Attempt, Cause: t.Cause})
 

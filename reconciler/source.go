@@ -74,8 +74,7 @@ func (r *Reconciler) complainIfUnwatched(logger logr.Logger) manager.RunnableFun
 				logger.Error(
 					errors.New("no controller watches the reconciler's Source: add WatchesRawSource(r.Source()), or use Register"),
 					"Objects do not run as they should, unless this reconciler is only for previews",
-					"controller",
-					r.options.Name,
+					"controller", r.options.Name,
 				)
 			}
 		}

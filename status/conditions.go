@@ -42,13 +42,8 @@ func (r Report) showPause(status map[string]any) bool {
 		remove(status, "Paused")
 		return false
 	}
-	r.set(
-		status,
-		"Paused",
-		isTrue,
-		"Paused",
-		"Nothing runs, cleanup included, until the annotation playloop.io/paused is removed",
-	)
+	const message = "Nothing runs, cleanup included, until the annotation playloop.io/paused is removed"
+	r.set(status, "Paused", isTrue, "Paused", message)
 	return true
 }
 

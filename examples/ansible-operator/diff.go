@@ -186,9 +186,8 @@ func (d *differ) stored(ctx context.Context, argument string) (*unstructured.Uns
 	if name == "" {
 		return nil, fmt.Errorf("%q names no object: write KIND/NAME", argument)
 	}
-	meant, _ := d.mgr.GetRESTMapper().
-		KindsFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
-		// none, if unknown
+	resource := schema.ParseGroupResource(strings.ToLower(kind)).WithVersion("")
+	meant, _ := d.mgr.GetRESTMapper().KindsFor(resource) // none, if unknown
 	at := slices.IndexFunc(d.watches, func(w watches.Watch) bool {
 		return strings.EqualFold(w.Kind.Kind, kind) || slices.Contains(meant, w.Kind)
 	})
@@ -216,9 +215,8 @@ func (d *differ) preview(ctx context.Context, obj *unstructured.Unstructured) ([
 	if at < 0 {
 		return nil, d.noWatch(obj.GetKind() + " of " + obj.GetAPIVersion())
 	}
-	if namespaced, _ := d.mgr.GetClient().
-		IsObjectNamespaced(obj); namespaced &&
-		obj.GetNamespace() == "" { // New tells of an error
+	namespaced, _ := d.mgr.GetClient().IsObjectNamespaced(obj) // New tells of an error
+	if namespaced && obj.GetNamespace() == "" {
 		obj.SetNamespace(d.namespace)
 	}
 	gate, err := gateway.New(d.mgr, gateway.Options{NoOwners: !d.injectOwner})

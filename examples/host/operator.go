@@ -32,9 +32,7 @@ func sshInputs(ctx context.Context, req runner.Request) (ansible.Inputs, error) 
 	}
 	var secret corev1.Secret
 	if err := c.Get(
-		ctx,
-		client.ObjectKey{Namespace: req.Object.GetNamespace(), Name: spec["secretName"].(string)},
-		&secret,
+		ctx, client.ObjectKey{Namespace: req.Object.GetNamespace(), Name: spec["secretName"].(string)}, &secret,
 	); err != nil {
 		return ansible.Inputs{}, err
 	}

@@ -71,13 +71,7 @@ func (logExporter) Shutdown(context.Context) error { return nil }
 func (logExporter) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
 	for _, span := range spans {
 		ctrl.Log.Info(
-			"Span",
-			"trace",
-			span.SpanContext().TraceID(),
-			"name",
-			span.Name(),
-			"took",
-			span.EndTime().Sub(span.StartTime()),
+			"Span", "trace", span.SpanContext().TraceID(), "name", span.Name(), "took", span.EndTime().Sub(span.StartTime()),
 		)
 	}
 	return nil

@@ -45,10 +45,7 @@ func Get(ctx context.Context, c client.Client, obj client.Object) (*unstructured
 // Edit calls try with raw data until it ends in no conflict, and returns that data.
 // The first call gets a copy of obj if that is raw already: a typed one may have dropped fields.
 func Edit(
-	ctx context.Context,
-	c client.Client,
-	obj client.Object,
-	try func(raw *unstructured.Unstructured, fresh bool) error,
+	ctx context.Context, c client.Client, obj client.Object, try func(raw *unstructured.Unstructured, fresh bool) error,
 ) (*unstructured.Unstructured, error) {
 	raw, given := obj.(*unstructured.Unstructured)
 	if given {
@@ -94,10 +91,7 @@ func Store(raw *unstructured.Unstructured, obj client.Object) error {
 
 // EditInPlace is [EditMetadata], and refreshes obj.
 func EditInPlace(
-	ctx context.Context,
-	c client.Client,
-	obj client.Object,
-	change func(*unstructured.Unstructured),
+	ctx context.Context, c client.Client, obj client.Object, change func(*unstructured.Unstructured),
 ) error {
 	raw, err := EditMetadata(ctx, c, obj, change)
 	if err != nil {

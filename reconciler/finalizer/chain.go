@@ -73,10 +73,7 @@ func (c Chain) Add(ctx context.Context, cl client.Client, obj client.Object) err
 // The object may vanish with the last finalizer. Just before that, Finalize
 // calls last, if not nil, for the final write of the status.
 func (c Chain) Finalize(
-	ctx context.Context,
-	cl client.Client,
-	req runner.Request,
-	last func(runner.Result),
+	ctx context.Context, cl client.Client, req runner.Request, last func(runner.Result),
 ) (runner.Result, error) {
 	obj := req.Object
 	if obj.GetDeletionTimestamp() == nil {
@@ -91,10 +88,7 @@ func (c Chain) Finalize(
 	}
 	remove := func(f Finalizer) error {
 		err := live.EditInPlace(
-			ctx,
-			cl,
-			obj,
-			func(raw *unstructured.Unstructured) { controllerutil.RemoveFinalizer(raw, f.Name()) },
+			ctx, cl, obj, func(raw *unstructured.Unstructured) { controllerutil.RemoveFinalizer(raw, f.Name()) },
 		)
 		if client.IgnoreNotFound(err) != nil {
 			return failure.Explain(fmt.Errorf("removing the finalizer %s after its cleanup: %w", f.Name(), err))

@@ -143,11 +143,8 @@ func decodeMetadata(body []byte, header http.Header) (object, metadata rawFields
 
 // lockIn returns the resourceVersion to which the run itself has locked a write, or "".
 func lockIn(body []byte, header http.Header) (version string) {
-	_, _ = editMetadata(
-		body,
-		header,
-		func(meta *metav1.ObjectMeta) { version = meta.ResourceVersion },
-	) // none, if malformed
+	note := func(meta *metav1.ObjectMeta) { version = meta.ResourceVersion }
+	_, _ = editMetadata(body, header, note) // none, if malformed
 	return version
 }
 
@@ -187,9 +184,8 @@ func editProtobuf(envelope *runtime.Unknown, edit func(*metav1.ObjectMeta)) ([]b
 	if err != nil {
 		return nil, err
 	}
-	envelope.Raw = append(
-		protowire.AppendBytes(bytes.Clone(envelope.Raw[:tagSize]), encoded),
-		envelope.Raw[tagSize+size:]...)
+	head := protowire.AppendBytes(bytes.Clone(envelope.Raw[:tagSize]), encoded)
+	envelope.Raw = append(head, envelope.Raw[tagSize+size:]...)
 	encoded, err = envelope.Marshal()
 	return append([]byte(protobufMagic), encoded...), err
 }

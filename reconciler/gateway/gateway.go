@@ -82,13 +82,7 @@ func New(c cluster.Cluster, opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
-	g.watchHost, err = drift.NewHost(
-		g.ctx,
-		config,
-		&http.Client{Transport: g.transport},
-		g.mapper,
-		opts.NoOwners,
-	)
+	g.watchHost, err = drift.NewHost(g.ctx, config, &http.Client{Transport: g.transport}, g.mapper, opts.NoOwners)
 	if err != nil {
 		g.Close()
 		return nil, err

@@ -67,15 +67,8 @@ func (s *Session) admit(req *http.Request, c call) *apierrors.StatusError {
 		return tooLarge()
 	}
 	if strings.HasSuffix(mediaType(req.Header), "cbor") { // client-go then falls back to JSON
-		return apierrors.NewGenericServerResponse(
-			http.StatusUnsupportedMediaType,
-			req.Method,
-			schema.GroupResource{},
-			"",
-			"the gateway takes JSON, YAML and protobuf",
-			0,
-			false,
-		)
+		const code, why = http.StatusUnsupportedMediaType, "the gateway takes JSON, YAML and protobuf"
+		return apierrors.NewGenericServerResponse(code, req.Method, schema.GroupResource{}, "", why, 0, false)
 	}
 	return nil
 }

@@ -57,9 +57,7 @@ func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error)
 	}
 	if obj.GetUID() == "" {
 		return nil, fmt.Errorf(
-			"%s %s has no UID and can own nothing: pass an object that was read from the API server",
-			kind.Kind,
-			obj.GetName(),
+			"%s %s has no UID and can own nothing: pass an object that was read from the API server", kind.Kind, obj.GetName(),
 		)
 	}
 	s := &Session{

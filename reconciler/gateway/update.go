@@ -83,11 +83,7 @@ func (s *Session) update(req *http.Request, c call, body []byte) (reply, error) 
 
 // sendOver sends a write with the owner that fits the stored object, and reports whether it went under a lock.
 func (s *Session) sendOver(
-	req *http.Request,
-	c call,
-	body []byte,
-	st stored,
-	lock bool,
+	req *http.Request, c call, body []byte, st stored, lock bool,
 ) (_ reply, locked bool, _ error) {
 	req = req.Clone(req.Context())
 	if st.known && st.object == nil && c.mayCreate() {
@@ -138,8 +134,8 @@ func (s *Session) prepare(req *http.Request, c call, body []byte, st stored, loc
 			s.claim(next, req, c)
 		case st.object == nil, !s.stamps && !c.apply:
 		case s.owner.Owns(st.object): // also in a cleanup, since an apply drops what it leaves out
-			if inventory.IsKept(st.object) && !c.apply &&
-				!s.owner.Owns(next) { // the run has not seen it, and so cannot mean to drop it
+			// The run has not seen that it is kept, and so cannot mean to drop that.
+			if inventory.IsKept(st.object) && !c.apply && !s.owner.Owns(next) {
 				metav1.SetMetaDataAnnotation(next, KeepAnnotation, "true")
 			}
 			s.owner.KeepOwned(next, st.object)
@@ -150,17 +146,11 @@ func (s *Session) prepare(req *http.Request, c call, body []byte, st stored, loc
 		}
 		if s.changesForeign(c, st) && len(st.object.ManagedFields)+len(next.ManagedFields) == 0 {
 			// The server records no manager on an object that has none yet, such as one that was created empty.
-			next.ManagedFields = []metav1.ManagedFieldsEntry{
-				{
-					Manager:   s.owner.Manager(),
-					Operation: metav1.ManagedFieldsOperationUpdate,
-					APIVersion: c.GroupVersionResource().
-						GroupVersion().
-						String(),
-					FieldsType: "FieldsV1",
-					FieldsV1:   metav1.NewFieldsV1("{}"),
-				},
-			}
+			next.ManagedFields = []metav1.ManagedFieldsEntry{{
+				Manager: s.owner.Manager(), Operation: metav1.ManagedFieldsOperationUpdate,
+				APIVersion: c.GroupVersionResource().GroupVersion().String(),
+				FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1("{}"),
+			}}
 		}
 		if lock {
 			next.ResourceVersion = st.version()

@@ -209,11 +209,7 @@ func (c *Cluster) Await(obj client.Object, conditionType string, want metav1.Con
 			}
 		}
 		return fmt.Errorf(
-			"%s is not %s for generation %d: %+v",
-			conditionType,
-			want,
-			obj.GetGeneration(),
-			read.Status.Conditions,
+			"%s is not %s for generation %d: %+v", conditionType, want, obj.GetGeneration(), read.Status.Conditions,
 		)
 	})
 	return found
@@ -286,9 +282,7 @@ func (c *Cluster) AwaitGone(obj client.Object) {
 		}
 		return fmt.Errorf(
 			"%s is still there, with the finalizers %v and the status %v",
-			obj.GetName(),
-			raw.GetFinalizers(),
-			raw.Object["status"],
+			obj.GetName(), raw.GetFinalizers(), raw.Object["status"],
 		)
 	})
 }

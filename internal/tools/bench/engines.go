@@ -72,12 +72,7 @@ func compareEngines(ctx context.Context, dir, other string) {
 		each.burst(ctx, map[bool]int{true: 100, false: 6}[each.name == "warm"])
 		fmt.Printf(
 			"%-8s %10.3f %10.3f %10.2f %9.0f %9.0f\n",
-			each.name,
-			median(each.seconds),
-			median(each.cpu),
-			each.perSecond,
-			each.idle,
-			each.peak,
+			each.name, median(each.seconds), median(each.cpu), each.perSecond, each.idle, each.peak,
 		)
 	}
 	process, warm := contenders[0], contenders[1]

@@ -58,12 +58,7 @@ func (t *trial) create(ctx context.Context, name, content string) error {
 func (t *trial) launch(kind string) *testcluster.Program {
 	return must(
 		testcluster.Launch(
-			t.dir,
-			".",
-			[]string{"KUBECONFIG=" + t.Kubeconfig, "TMPDIR=" + t.dir},
-			must(os.Executable()),
-			"operator",
-			kind,
+			t.dir, ".", []string{"KUBECONFIG=" + t.Kubeconfig, "TMPDIR=" + t.dir}, must(os.Executable()), "operator", kind,
 		),
 	)
 }
@@ -104,14 +99,7 @@ func runs(log string) int { return strings.Count(log, "run ") }
 
 func compareLoad(ctx context.Context, dir string) {
 	fmt.Printf(
-		"%-13s %8s %9s %10s %9s %8s %12s\n",
-		"",
-		"objects",
-		"seconds",
-		"objects/s",
-		"heap MiB",
-		"writes",
-		"against hand",
+		"%-13s %8s %9s %10s %9s %8s %12s\n", "", "objects", "seconds", "objects/s", "heap MiB", "writes", "against hand",
 	)
 	for _, objects := range []int{1000, 10000} {
 		var byHand float64
@@ -125,13 +113,7 @@ func compareLoad(ctx context.Context, dir string) {
 				byHand = cmp.Or(byHand, seconds)
 				fmt.Printf(
 					"%-13s %8d %9.1f %10.1f %9.1f %8.0f %12.2f\n",
-					kind,
-					objects,
-					seconds,
-					float64(objects)/seconds,
-					heap,
-					writes,
-					byHand/seconds,
+					kind, objects, seconds, float64(objects)/seconds, heap, writes, byHand/seconds,
 				)
 				if operator.Stop(syscall.SIGKILL); kind == "playloop" && objects == 1000 {
 					t.restart(ctx)
@@ -153,9 +135,7 @@ func (t *trial) restart(ctx context.Context) {
 	_, writes := report(ctx, operator)
 	fmt.Printf(
 		"  after a restart: a new object waited for %d runs on %d workers; %.0f writes in all, of which its own are 4\n",
-		max(runs(ahead)-before, 0),
-		loadWorkers,
-		writes,
+		max(runs(ahead)-before, 0), loadWorkers, writes,
 	)
 }
 
@@ -170,7 +150,6 @@ func measureWatchMemory(ctx context.Context, dir string) {
 	heap, _ := report(ctx, operator)
 	fmt.Printf(
 		"1,000 objects that each own a Secret of 100 KiB, after a restart: heap %.1f MiB, peak resident %.0f MiB\n",
-		heap,
-		procMiB(operator.Process.Pid, "status", "VmHWM:"),
+		heap, procMiB(operator.Process.Pid, "status", "VmHWM:"),
 	)
 }

@@ -53,11 +53,7 @@ func check(err error) {
 func until(ctx context.Context, every time.Duration, done func() bool) {
 	check(
 		wait.PollUntilContextTimeout(
-			ctx,
-			every,
-			30*time.Minute,
-			true,
-			func(context.Context) (bool, error) { return done(), nil },
+			ctx, every, 30*time.Minute, true, func(context.Context) (bool, error) { return done(), nil },
 		),
 	)
 }

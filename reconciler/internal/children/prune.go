@@ -62,10 +62,8 @@ func (p *Pass) Prune(ctx context.Context, asRun client.Client, run inventory.Inv
 
 	// A place that the run has touched stays, or a scratch object would cost two writes in every run.
 	empty := slices.DeleteFunc(slices.Clone(p.declared), func(where place) bool { return slices.Contains(used, where) })
-	onlyGuessed := !slices.ContainsFunc(
-		empty,
-		func(where place) bool { return !slices.Contains(p.history.guessed, where) },
-	)
+	isKnown := func(where place) bool { return !slices.Contains(p.history.guessed, where) }
+	onlyGuessed := !slices.ContainsFunc(empty, isKnown)
 	if p.history.guessed = nil; !onlyGuessed || s.mayHaveDropped() {
 		found, failed := s.list(ctx, func(place) bool { return true })
 		s.deleteUnused(ctx, found)

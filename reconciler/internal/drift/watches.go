@@ -47,11 +47,7 @@ func (h Host) watches() *Watches { return h.shared }
 
 // NewHost returns watches that end with ctx. Where runs give no owners, ownedOnly follows no child that lacks one.
 func NewHost(
-	ctx context.Context,
-	config *rest.Config,
-	c *http.Client,
-	mapper meta.RESTMapper,
-	ownedOnly bool,
+	ctx context.Context, config *rest.Config, c *http.Client, mapper meta.RESTMapper, ownedOnly bool,
 ) (Host, error) {
 	// A refusal gets one warning of our own, and the manager's informers report an outage.
 	w := &Watches{

@@ -76,15 +76,8 @@ func applied(now *object, patchType types.PatchType, body []byte) (*object, erro
 			document, err = steps.Apply(document)
 		}
 	default:
-		return nil, apierrors.NewGenericServerResponse(
-			http.StatusUnsupportedMediaType,
-			"patch",
-			schema.GroupResource{},
-			"",
-			"",
-			0,
-			false,
-		)
+		const code = http.StatusUnsupportedMediaType
+		return nil, apierrors.NewGenericServerResponse(code, "patch", schema.GroupResource{}, "", "", 0, false)
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

@@ -87,11 +87,8 @@ func (s *Stage) Answer(req *http.Request, c Call, next http.RoundTripper) (*http
 		defer s.mu.Unlock()
 		return x.respond(x.write())
 	}
-	return x.respond(
-		nil,
-		0,
-		x.needsRealWrite("it sends no "+cmp.Or(c.Subresource, "such")+" request, since that may change something"),
-	)
+	why := "it sends no " + cmp.Or(c.Subresource, "such") + " request, since that may change something"
+	return x.respond(nil, 0, x.needsRealWrite(why))
 }
 
 // exchange is one request of the run.

@@ -163,17 +163,12 @@ func (x exchange) manager() url.Values {
 }
 
 func (x exchange) judgeUpdate(stored, want *object) (*object, error) {
+	const mergePatch = string(types.MergePatchType)
 	patch, err := Difference(stored, want)
 	if err != nil {
 		return nil, err
 	}
-	judged, _, err := x.ask(
-		http.MethodPatch,
-		x.path(x.Namespace, x.Name),
-		x.manager(),
-		string(types.MergePatchType),
-		patch,
-	)
+	judged, _, err := x.ask(http.MethodPatch, x.path(x.Namespace, x.Name), x.manager(), mergePatch, patch)
 	return judged, err
 }
 
@@ -229,12 +224,7 @@ func (x exchange) delete(body []byte) (*object, int, error) {
 	if entry.stored != nil && !entry.replaced {
 		// With a body, the server ignores the options in the URL. So the run's own body is never passed on.
 		options := DeleteOptionsIn(body)
-		options.TypeMeta, options.DryRun = metav1.TypeMeta{
-			APIVersion: "v1",
-			Kind:       "DeleteOptions",
-		}, []string{
-			metav1.DryRunAll,
-		}
+		options.APIVersion, options.Kind, options.DryRun = "v1", "DeleteOptions", []string{metav1.DryRunAll}
 		body, _ = json.Marshal(options) // plain fields
 		if _, _, err := x.ask(http.MethodDelete, x.path(x.Namespace, x.Name), nil, "", body); err != nil {
 			return nil, 0, err

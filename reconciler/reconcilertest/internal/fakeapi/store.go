@@ -18,45 +18,31 @@ type store struct{ testing.ObjectTracker }
 func newStore(scheme *runtime.Scheme) store {
 	return store{
 		testing.NewFieldManagedObjectTracker(
-			scheme,
-			serializer.NewCodecFactory(scheme).UniversalDecoder(),
-			managedfields.NewDeducedTypeConverter(),
+			scheme, serializer.NewCodecFactory(scheme).UniversalDecoder(), managedfields.NewDeducedTypeConverter(),
 		),
 	}
 }
 
 func (s store) Create(
-	resource schema.GroupVersionResource,
-	obj runtime.Object,
-	namespace string,
-	opts ...metav1.CreateOptions,
+	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.CreateOptions,
 ) error {
 	return s.ObjectTracker.Create(resource, s.stamp(resource, obj, namespace), namespace, opts...)
 }
 
 func (s store) Update(
-	resource schema.GroupVersionResource,
-	obj runtime.Object,
-	namespace string,
-	opts ...metav1.UpdateOptions,
+	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.UpdateOptions,
 ) error {
 	return s.ObjectTracker.Update(resource, s.stamp(resource, obj, namespace), namespace, opts...)
 }
 
 func (s store) Patch(
-	resource schema.GroupVersionResource,
-	obj runtime.Object,
-	namespace string,
-	opts ...metav1.PatchOptions,
+	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.PatchOptions,
 ) error {
 	return s.ObjectTracker.Patch(resource, s.stamp(resource, obj, namespace), namespace, opts...)
 }
 
 func (s store) Apply(
-	resource schema.GroupVersionResource,
-	obj runtime.Object,
-	namespace string,
-	opts ...metav1.PatchOptions,
+	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.PatchOptions,
 ) error {
 	if err := s.ObjectTracker.Apply(resource, obj, namespace, opts...); err != nil {
 		return err

@@ -112,9 +112,7 @@ func (s *server) delete(w http.ResponseWriter, r *http.Request, obj *unstructure
 		if p := options.Preconditions; p != nil &&
 			(p.UID != nil && *p.UID != each.GetUID() || p.ResourceVersion != nil && *p.ResourceVersion != each.GetResourceVersion()) {
 			return apierrors.NewConflict(
-				schema.GroupResource{Resource: each.GetKind()},
-				each.GetName(),
-				errors.New("a precondition failed"),
+				schema.GroupResource{Resource: each.GetKind()}, each.GetName(), errors.New("a precondition failed"),
 			)
 		}
 		if len(options.DryRun) == 0 {
