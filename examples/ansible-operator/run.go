@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/http"
 	"os"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -38,8 +37,8 @@ func run(ctx context.Context, f *flags) error {
 	logger := zap.New(zap.UseFlagOptions(&f.zap))
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
-	if os.Getenv("GOGC") == "" { // Ansible takes nearly all the CPU, and a large object is decoded several times in a run
-		debug.SetGCPercent(30)
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
 	}
 
 	roleMetrics, err := serveRoleMetrics(logger)
