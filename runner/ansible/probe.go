@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -40,8 +41,11 @@ type installation struct {
 	MissingCollections []string
 }
 
-// The script's first line would not do: it may name a shim or a shell.
-var versionReport = regexp.MustCompile(`(?s)\[core 2\.(\d+).*python version = [^\n]*\((/[^\n]*)\)\n`)
+var (
+	// pipsScript is ansible-playbook as pip and conda write it. Any other may be a shim or a shell script.
+	pipsScript    = regexp.MustCompile(`(?s)^#!(/\S*/python[\d.]*)\n.*\nfrom ansible\.cli\.playbook import main\n`)
+	versionReport = regexp.MustCompile(`(?s)\[core 2\.(\d+).*python version = [^\n]*\((/[^\n]*)\)\n`)
+)
 
 func (p *Project) probe(ctx context.Context, cfg Config) (found installation, err error) {
 	if found.executable, err = exec.LookPath(cmp.Or(cfg.Executable, "ansible-playbook")); err != nil {
@@ -55,37 +59,45 @@ func (p *Project) probe(ctx context.Context, cfg Config) (found installation, er
 	}
 	p.env = p.env.With("ANSIBLE_LOCAL_TEMP", p.scratch.path).
 		With("ANSIBLE_NOCOLOR", "1").With("ANSIBLE_FORCE_COLOR", "0")
-	version, err := p.output(ctx, found.executable, "--version")
-	if err != nil {
-		return found, err
+	configure := func() error {
+		p.ansible = found
+		return p.helper(ctx, "probe", map[string]any{"imports": cfg.Imports, "collections": cfg.Collections}, &found)
 	}
-	m := versionReport.FindSubmatch(version)
-	if m != nil {
-		found.minor, _ = strconv.Atoi(string(m[1]))
-		found.python = string(m[2])
+	// To ask Ansible for its Python takes a sixth of the start-up. If the short way fails, the long one says why.
+	script, _ := os.ReadFile(found.executable)
+	if m := pipsScript.FindSubmatch(script); m != nil {
+		if found.python = string(m[1]); configure() == nil {
+			_, _ = fmt.Sscanf(found.Version, "2.%d", &found.minor)
+		}
 	}
 	if found.minor < oldestMinor {
-		first, _, _ := bytes.Cut(version, []byte("\n"))
-		return found, fmt.Errorf(
-			"%s reports %q: install ansible-core 2.%d or a later 2.x",
-			found.executable,
-			first,
-			oldestMinor,
-		)
-	}
-	p.ansible = found
-	if err := p.helper(
-		ctx,
-		"probe",
-		map[string]any{"imports": cfg.Imports, "collections": cfg.Collections},
-		&found,
-	); err != nil {
-		return found, err
+		if found.minor, found.python, err = p.askVersion(ctx, found.executable); err != nil {
+			return found, err
+		}
+		if err := configure(); err != nil {
+			return found, err
+		}
 	}
 	if p.env.Get("ANSIBLE_INVENTORY") == "" { // Ansible would take an empty one for the whole working directory
 		found.Inventory = nil
 	}
 	return found, found.missing()
+}
+
+func (p *Project) askVersion(ctx context.Context, executable string) (minor int, python string, _ error) {
+	version, err := p.output(ctx, executable, "--version")
+	if err != nil {
+		return 0, "", err
+	}
+	if m := versionReport.FindSubmatch(version); m != nil {
+		minor, _ = strconv.Atoi(string(m[1]))
+		python = string(m[2])
+	}
+	if minor < oldestMinor {
+		first, _, _ := bytes.Cut(version, []byte("\n"))
+		return 0, "", fmt.Errorf("%s reports %q: install ansible-core 2.%d or a later 2.x", executable, first, oldestMinor)
+	}
+	return minor, python, nil
 }
 
 func (i installation) missing() error {

@@ -6,6 +6,7 @@ import json
 import sys
 from typing import Any
 
+from ansible import cli  # noqa: F401 (it refuses a locale or a Python that ansible-playbook would)
 from ansible import constants as C
 from ansible.plugins import loader
 from ansible.release import __version__
