@@ -6,6 +6,7 @@ child        undoes in a run what was read or cached before the fork
 plugins      keeps the parent's plugins from hiding a project's
 
 tasks        runs a task without a worker process, until it meets a plugin that is not vouched for
+results      hands such a task's result to the strategy
 vouched      the plugins that leave nothing behind
 modules      chooses whether a module needs a new interpreter
 environment  the variables that need one
@@ -15,7 +16,9 @@ k8s          keeps the Kubernetes client's state from crossing a boundary
 
 data         reads the object's variables in little memory
 searches     finds each plugin once in a run
-templates    compiles each Jinja text once in a run
-copies       copies tasks and variables faster
+templates    compiles each Jinja text once
+shelf        keeps compiled templates and modules from run to run
+keywords     reads and copies the keywords of tasks faster
+copies       copies variables faster
 adapter      picks classic or modern: the private hooks that differ before and since ansible-core 2.19
 """

@@ -44,6 +44,13 @@ def forget_last_play() -> None:
     adapter.reset()
 
 
+def build_parser(program: str) -> None:
+    """Called in the parent, under the user's settings, which give the flags their defaults."""
+    cli = PlaybookCLI([program])
+    cli.init_parser()
+    PlaybookCLI.init_parser = lambda other: setattr(other, "parser", cli.parser)
+
+
 def enter(job: dict[str, Any]) -> None:
     os.environ.clear()
     os.environ.update(entry.split("=", 1) for entry in job["env"] if "=" in entry)

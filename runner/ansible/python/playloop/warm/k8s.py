@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
+import pickle
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import yaml
 
 CORE_CLIENT = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.client"
+TLS_FILES = ("ca_certs", "cert_file", "key_file")
+
+_connections: dict[str, Any] = {}
 
 
 def slim() -> None:
@@ -18,9 +24,43 @@ def slim() -> None:
     if "kubernetes" not in sys.modules:
         return
     _defer_typed_apis()
+    _share_connections()
     if hasattr(yaml, "CSafeLoader"):  # every task parses the kubeconfig again
-        fast = SimpleNamespace(**{**vars(yaml), "safe_load": lambda stream: yaml.load(stream, yaml.CSafeLoader)})
+        fast = SimpleNamespace(**{**vars(yaml), "safe_load": _load_kubeconfig})
         sys.modules["kubernetes.config.kube_config"].yaml = fast  # type: ignore[attr-defined]
+
+
+def _load_kubeconfig(source: Any) -> Any:
+    is_text = isinstance(source, str)
+    try:
+        return pickle.loads(_parsed(source if is_text else source.read()))
+    except yaml.YAMLError:  # the slow parser has the usual words for it
+        if not is_text:
+            source.seek(0)
+        return yaml.safe_load(source)
+
+
+@functools.cache
+def _parsed(text: str) -> bytes:
+    return pickle.dumps(yaml.load(text, yaml.CSafeLoader))
+
+
+def _share_connections() -> None:
+    """Clients with the same TLS settings share a connection. Tokens and impersonation go with each request."""
+    rest = sys.modules["kubernetes.client.rest"]
+    urllib3 = rest.urllib3
+
+    def pool(**settings: Any) -> Any:
+        try:
+            files = [Path(path).read_bytes() for name in TLS_FILES if (path := settings.get(name))]
+        except OSError:  # a request will say so
+            return urllib3.PoolManager(**settings)
+        key = repr((settings, files))
+        if key not in _connections:
+            _connections[key] = urllib3.PoolManager(**settings)
+        return _connections[key]
+
+    vars(rest)["urllib3"] = SimpleNamespace(**{**vars(urllib3), "PoolManager": pool})
 
 
 def _defer_typed_apis() -> None:
@@ -58,6 +98,7 @@ def pools_clients() -> bool:
 
 def forget_connections() -> None:
     """Two processes must not share one TLS connection."""
+    _connections.clear()
     if pools_clients():
         sys.modules[CORE_CLIENT]._pool.clear()
 

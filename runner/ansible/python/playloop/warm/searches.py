@@ -7,6 +7,7 @@ import copy
 import os
 from typing import Any
 
+from ansible import constants as C
 from ansible.plugins import loader
 
 JINJA_LOADERS = (loader.filter_loader, loader.test_loader)
@@ -47,6 +48,7 @@ def install() -> None:
 
     loader.PluginLoader.find_plugin_with_context, loader.PluginLoader._clear_caches = find_once, clear_all
     _remember_connections()
+    _remember_lack_of_options()
     for kind in JINJA_LOADERS:
         _remember_functions(kind)
 
@@ -64,6 +66,19 @@ def _remember_connections() -> None:
         return iter(known["paths"])
 
     kind.all = list_once
+
+
+def _remember_lack_of_options() -> None:
+    """Ansible parses a plugin's documentation until that has defined options, and some have none."""
+    define, without_options = loader.PluginLoader._load_config_defs, set()
+
+    def define_once(kind: Any, name: str, module: Any, path: str) -> None:
+        if (module, name) not in without_options:
+            define(kind, name, module, path)
+            if not C.config.has_configuration_definition(kind.type, name):
+                without_options.add((module, name))
+
+    loader.PluginLoader._load_config_defs = define_once
 
 
 def _remember_functions(kind: Any) -> None:

@@ -1,18 +1,14 @@
 """Reads a module and the module_utils that Ansible would pack with it, and says whether a fork can run them.
 
 A run reads each file once, as Ansible packs each module once. Compiling takes
-longer than most modules run, so runs share that work through files, each of which
-is used only for the very source that it was made from.
+longer than most modules run, so runs share that work through the shelf.
 """
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import hashlib
 import importlib.util
-import marshal
 import os
 import re
 import sys
@@ -28,14 +24,13 @@ from ansible.executor import module_common
 from ansible.plugins.loader import module_utils_loader
 
 from playloop.installed import collection_dir
+from playloop.warm import shelf
 
 BUILT_IN_HELPERS = os.path.dirname(module_utils.__file__)
 # Code that uses these finds itself, or starts itself again, by the archive that Ansible packs.
 NEEDS_ARCHIVE = {"__file__", "__spec__", "__loader__", "respawn_module", "multiprocessing", "_modlib_path"}
 # Ansible takes only this name for the configured interpreter, and passes on any flags.
 PYTHON_SHEBANG = re.compile(rb"#!\s*(\S*/)?python\s*")
-
-_compiled_folder: str | None = None
 
 
 class Unfit(Exception):
@@ -84,10 +79,8 @@ class Importer:
             exec(code, vars(helper))
 
 
-def keep_compiled_in(folder: str) -> None:
+def forget() -> None:
     """Called last in the parent, which must hold no file of the project."""
-    global _compiled_folder
-    _compiled_folder = folder
     _module.cache_clear()
     _read.cache_clear()
     _shadowed.cache_clear()
@@ -192,26 +185,14 @@ class _Collector:
 def _read(path: str) -> Source:
     with open(path, "rb") as file:
         text = file.read()
-    if not _compiled_folder or path.startswith(tempfile.gettempdir() + os.sep):  # that is the run's own
+    if path.startswith(tempfile.gettempdir() + os.sep):  # that is the run's own
         return _compile(text, path)
-    kept = os.path.join(_compiled_folder, hashlib.sha256(os.fsencode(path)).hexdigest())
-    digest = hashlib.sha256(text).digest()
-    with contextlib.suppress(OSError), open(kept, "rb") as file:
-        if file.read(len(digest)) == digest:
-            return Source(*marshal.loads(file.read()))
+    origin = os.fsencode(path) + b"\0" + text
+    if kept := shelf.get(origin):
+        return Source(*kept)
     source = _compile(text, path)
-    with contextlib.suppress(OSError):  # the disk may be full, or a cleaner at work
-        _replace(kept, digest + marshal.dumps(tuple(source)))
+    shelf.put(origin, tuple(source))
     return source
-
-
-def _replace(path: str, content: bytes) -> None:
-    """Other runs read at the same time, and must never see half of it."""
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(os.path.dirname(path), 0o700)
-    with tempfile.NamedTemporaryFile(delete=False) as file:  # if this fails, it goes with the run's folder
-        file.write(content)
-    os.replace(file.name, path)
 
 
 def _compile(text: bytes, path: str) -> Source:

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 from ansible.plugins import loader, strategy
 from ansible.utils.display import Display
 
-from playloop.warm import k8s, plugins, searches, vouched
+from playloop.warm import k8s, plugins, results, searches, vouched
 from playloop.warm.adapter import adapter
 
 # What these find is not run in the task's process.
@@ -43,7 +43,8 @@ class InlineWorker:
 
     def __init__(self, job: SimpleNamespace) -> None:
         self._job, self._queue = job, job.final_q
-        self._is_worker = self._handed_over = False
+        self._is_worker = self._handed_over = self._has_queued = False
+        self._result: bytes | None = None
         self.postponed: list[Callable[[], None]] = []
 
     def start(self) -> None:
@@ -65,6 +66,9 @@ class InlineWorker:
             self.postponed.clear()
             job.loader._FILE_CACHE = files
             k8s.forget_default()  # a lookup may have set one
+        if self._result:
+            results.deliver(self._result)
+            self._result = None
 
     def hand_over(self) -> None:
         """Returns only in a worker."""
@@ -102,10 +106,15 @@ class InlineWorker:
             os._exit(status)
 
     def send_callback(self, *args: Any, **kwargs: Any) -> None:
+        self._has_queued = True
         self._open_queue().send_callback(*args, **kwargs)
 
     def send_task_result(self, *args: Any, **kwargs: Any) -> None:
-        self._open_queue().send_task_result(*args, **kwargs)
+        queue = self._open_queue()
+        if self._is_worker or self._has_queued:  # it must not overtake the results of its items
+            queue.send_task_result(*args, **kwargs)
+        else:
+            self._result = results.pack(queue, *args, **kwargs)
 
     def _open_queue(self) -> Any:
         if self._handed_over:  # a cleanup has failed on the way out, and Ansible took that for the task's result
@@ -133,6 +142,7 @@ def install() -> None:
         return InlineWorker(job) if _is_plain(job) else worker_process(*args, **kwargs)
 
     strategy.WorkerProcess = worker
+    results.install()
     adapter.before_sharing(_hand_over)
     _watch_searches()
     for kind in searches.JINJA_LOADERS:

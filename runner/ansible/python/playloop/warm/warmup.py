@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import ssl
+import sys
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,21 @@ from ansible import constants as C
 from ansible.plugins import loader
 from ansible.utils import display
 
-from playloop.warm import child, copies, data, k8s, launch, modules, plugins, searches, sources, tasks, templates
+from playloop.warm import (
+    child,
+    copies,
+    data,
+    k8s,
+    keywords,
+    launch,
+    modules,
+    plugins,
+    searches,
+    shelf,
+    sources,
+    tasks,
+    templates,
+)
 
 EVENTS_FD = 3
 PLUGINS = {
@@ -48,13 +63,15 @@ def prepare(settings: dict[str, Any]) -> None:
         _load(settings["bundled"])
         _check_by_playing(settings["args"])
     child.forget_last_play()
+    child.build_parser(settings["args"][0])
     templates.forget()
     plugins.let_projects_shadow_ours()
-    sources.keep_compiled_in(os.path.join(tempfile.gettempdir(), "compiled"))
+    sources.forget()
+    shelf.open_in(os.path.join(tempfile.gettempdir(), "compiled"))
     gc.collect()
     gc.freeze()  # or a child's collector would touch, and so copy, every page
     gc.enable()
-    gc.set_threshold(20_000)  # a run is short, and makes few cycles
+    gc.set_threshold(200_000)  # a run is short, and makes few cycles
     with contextlib.suppress(AttributeError):  # glibc has it
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -64,17 +81,27 @@ def _load(bundled: str) -> None:
     k8s.slim()
     gc.collect()
     copies.install()
+    keywords.install()
     searches.install()
     templates.install()
     modules.install()
     tasks.install()
     data.install()
-    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # the first one has OpenSSL load its algorithms
+    _load_tls()
     os.register_at_fork(after_in_child=k8s.forget_connections)
     for kind, names in PLUGINS.items():
         for name in names.split():
             with contextlib.suppress(Exception):  # a run that needs it will say what is wrong
                 kind.get(name, class_only=True)
+
+
+def _load_tls() -> None:
+    """OpenSSL loads each algorithm at its first use. This hello goes into a buffer, and gets no answer."""
+    with contextlib.suppress(Exception):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if certifi := sys.modules.get("certifi"):  # any one certificate will do
+            context.load_verify_locations(cadata="".join(certifi.contents().partition(ssl.PEM_FOOTER)[:2]))
+        context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
 
 
 @contextlib.contextmanager
@@ -98,7 +125,7 @@ def _neutral_settings() -> Iterator[None]:
 def _check_by_playing(args: list[str]) -> None:
     with tempfile.TemporaryFile() as events:
         os.dup2(events.fileno(), EVENTS_FD)
-        status = child.play([*args, os.path.join(os.path.dirname(__file__), "warmup.yml")])
+        status = child.play([*args, "--extra-vars={}", os.path.join(os.path.dirname(__file__), "warmup.yml")])
         events.seek(0)
         sent = [json.loads(line) for line in events]
     if status != 0 or not sent or "requeueAfter" not in sent[-1]:
