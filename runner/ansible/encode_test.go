@@ -7,20 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
-)
 
-func TestSnakeCase(t *testing.T) {
-	for key, want := range map[string]string{
-		"": "", " ": "", "replicaCount": "replica_count", "a-b c_d": "a_b_c_d", "Upper": "_upper", "myXMLFile": "my_xml_file",
-		"hostIP": "host_ip", "hostIPs": "host_ips", "IP": "__ip", "URLs": "__urls", "HTTPHost": "http_host", "viaHTTPS": "via_http_s",
-		"API_URL": "_api__url", "RECIPE": "_rec_ip_e", "x2y3": "x_2_y3", "ec2Zone": "ec2_zone", "xY": "xy", "xYz": "x_yz",
-		"a.b/cD": "a.b/c_d", "äußereTür": "äußere_tür", "a__b_": "a__b_",
-	} {
-		if got := snakeCase(key); got != want {
-			t.Errorf("%q became %q, want %q", key, got, want)
-		}
-	}
-}
+	"github.com/playloop-io/playloop/internal/speckeys"
+)
 
 type fataler interface{ Fatalf(string, ...any) }
 
@@ -62,7 +51,7 @@ func checkEncoding(t fataler, in map[string]any) {
 	if out := unmarked(t, e.fields(in, "spec", 1, nil)); len(e.refused) == 0 && len(in) > 0 && !cmp.Equal(out, any(in)) {
 		t.Fatalf("changed without a refusal: %s", cmp.Diff(any(in), out))
 	}
-	unmarked(t, e.fields(in, "spec", 1, snakeCase))
+	unmarked(t, e.fields(in, "spec", 1, speckeys.SnakeCase))
 }
 
 func TestTextIsMarkedAndKeptInAnyShape(t *testing.T) {

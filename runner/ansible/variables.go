@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/playloop-io/playloop/internal/carry"
+	"github.com/playloop-io/playloop/internal/speckeys"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -73,16 +73,12 @@ func (p *Play) objectVariables(e *encoder, req runner.Request, object map[string
 	}
 	var rename func(string) string
 	if !p.options.KeepCase {
-		rename = snakeCase
+		rename = speckeys.SnakeCase
 	}
 	spec, _ := object["spec"].(map[string]any)
-	vars := e.fields(p.withoutAnsibleKeys(e, spec, rename), "spec", 1, rename)
-	vars["ansible_operator_meta"] = e.fields(
-		map[string]any{"name": req.Object.GetName(), "namespace": req.Object.GetNamespace()},
-		"metadata",
-		1,
-		nil,
-	)
+	vars := e.fields(p.withoutAnsibleKeys(e, spec), "spec", 1, rename)
+	meta := map[string]any{"name": req.Object.GetName(), "namespace": req.Object.GetNamespace()}
+	vars["ansible_operator_meta"] = e.fields(meta, "metadata", 1, nil)
 	vars["playloop_run"] = e.fields(runVariable(req), "playloop_run", 1, nil)
 
 	// A typed object that was read from the API server does not know its kind.
@@ -93,26 +89,12 @@ func (p *Play) objectVariables(e *encoder, req runner.Request, object map[string
 	return vars
 }
 
-// The ssh plugin takes its host from the last two as well.
-var steersAnsible = regexp.MustCompile(`^(ansible_|inventory_hostname|delegated_vars)`)
-
-// withoutAnsibleKeys withholds the keys that would choose the interpreter or the connection, as extra vars beat all others.
-func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any, rename func(string) string) map[string]any {
+func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any) map[string]any {
 	kept := maps.Clone(spec)
 	for _, key := range slices.Sorted(maps.Keys(spec)) {
-		name := key
-		if rename != nil {
-			name = rename(key)
-		}
-		allowed := slices.Contains(p.options.AllowAnsibleVars, name) || slices.Contains(p.options.AllowAnsibleVars, key)
-		if !allowed && (steersAnsible.MatchString(key) || steersAnsible.MatchString(name)) {
+		if why := speckeys.WhyWithheld(key, p.options.KeepCase, p.options.AllowAnsibleVars); why != "" {
 			delete(kept, key)
-			e.withheld = append(e.withheld, key)
-			e.warnings = append(e.warnings, fmt.Sprintf(
-				"spec.%s is withheld from the role, since that variable would control Ansible itself: rename it, or have the operator list %s in allowAnsibleVars",
-				short(key),
-				short(name),
-			))
+			e.withheld, e.warnings = append(e.withheld, key), append(e.warnings, why)
 		}
 	}
 	return kept

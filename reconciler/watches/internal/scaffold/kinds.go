@@ -7,6 +7,8 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/playloop-io/playloop/internal/speckeys"
 )
 
 // definitionOf returns nil for a kind that is built in, or is another project's.
@@ -56,7 +58,7 @@ func (p *project) checkDefinition(w Watch, m *manifest) {
 
 func (p *project) checkKeys(w Watch, file string, keys []string) {
 	for _, key := range keys {
-		for _, why := range w.Withheld(key) {
+		if why := speckeys.WhyWithheld(key, w.KeepCase, w.AllowAnsibleVars); why != "" {
 			p.advise(file, "%s: %s", w.Kind.Kind, why)
 		}
 	}

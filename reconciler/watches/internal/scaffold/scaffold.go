@@ -17,8 +17,9 @@ type Watch struct {
 	Prune, Wait                 bool
 	// Ignored are the kinds of children that are not repaired.
 	Ignored []schema.GroupVersionKind
-	// Withheld says why a key of the spec would not reach the role, if it would not.
-	Withheld func(key string) []string
+	// These two decide which keys of the spec reach the role.
+	KeepCase         bool
+	AllowAnsibleVars []string
 }
 
 type project struct {

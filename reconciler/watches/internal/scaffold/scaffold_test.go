@@ -73,8 +73,8 @@ func TestAdvice(t *testing.T) {
 		"another version":    {files: files{crdFile: edit(crd, "name: v1", "name: v2")}, want: []string{"version v1, which is not served"}},
 		"an old CRD":         {files: files{crdFile: edit(crd, "io/v1", "io/v1beta1")}, want: []string{"v1beta1"}},
 		"withheld keys": {
-			files: files{crdFile: edit(crd, "size", "odd"), "config/samples/m.yaml": "{apiVersion: x.io/v1, kind: Mouse, spec: {odd: 1, size: 1}}"},
-			want:  []string{crdFile + ": Mouse: withheld", "config/samples/m.yaml: Mouse: withheld"},
+			files: files{crdFile: edit(crd, "size", "ansibleOdd"), "config/samples/m.yaml": "{apiVersion: x.io/v1, kind: Mouse, spec: {ansibleOdd: 1, size: 1}}"},
+			want:  []string{crdFile + ": Mouse: spec.ansibleOdd is withheld", "config/samples/m.yaml: Mouse: spec.ansibleOdd is withheld"},
 		},
 
 		"update is not patch": {files: files{roleFile: noPatch}, want: []string{"{apiGroups: ['x.io'], resources: ['mice/status'], verbs: [patch]}"}},
@@ -118,7 +118,6 @@ func TestAdvice(t *testing.T) {
 			maps.Copy(project, c.files)
 			w := scaffold.Watch{
 				Kind: schema.GroupVersionKind{Group: "x.io", Version: "v1", Kind: "Mouse"}, Status: true, Repair: true,
-				Withheld: func(key string) []string { return map[string][]string{"odd": {"withheld"}}[key] },
 			}
 			if c.watch != nil {
 				c.watch(&w)

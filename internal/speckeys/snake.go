@@ -1,4 +1,4 @@
-package ansible
+package speckeys
 
 import (
 	"regexp"
@@ -11,9 +11,9 @@ var (
 	digitsBetween = regexp.MustCompile(`([a-zA-Z])(\d+)([a-zA-Z]\d+)`)
 )
 
-// snakeCase gives the variable names that ansible-operator gives. Roles depend
+// SnakeCase gives the variable names that ansible-operator gives. Roles depend
 // on the odd ones too, such as "_z_ip_code" for "ZIPCode".
-func snakeCase(key string) string {
+func SnakeCase(key string) string {
 	key = strings.Trim(digitsBetween.ReplaceAllString(key, "$1 $2 $3"), " ")
 	capital := key != "" && isUpper(key[0])
 	for _, acronym := range acronyms {
