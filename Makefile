@@ -7,7 +7,7 @@ with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin
 # Each package starts a control plane, so few run at a time.
 GO_TEST := go test -race -count=1 -p 2 -timeout 60m
 
-.PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load cross lint api api-record
+.PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load cross lint api-record
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -23,11 +23,11 @@ playground: setup ## leave that cluster and the operator running, until Ctrl-C
 	@echo "demo: compiling; the first time takes a few minutes"
 	@$(call with) go run ./internal/tools/demo -stay
 
-test: ## all tests; then the text and verdict tests on the older Ansible, and a subset on the process engine
+test: ## all tests; then a subset on the older Ansible, and one on the process engine
 	@internal/tools/scripts/setup.sh $(OLD_CORE)
 	$(call with) PLAYLOOP_ENGINE=warm $(GO_TEST) ./...
-	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible -run 'Text|Failure|Verdict|Shortcuts'
-	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible -run 'TestTextIsNeverEvaluated|Cancel|EventsArrive'
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible -older-ansible
+	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible -process-engine
 
 test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, and the Ansible runner's on other releases
 	@internal/tools/scripts/setup.sh $(OLD_CORE) $(MORE_CORES)
@@ -37,13 +37,12 @@ test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, a
 	$(foreach core,$(MORE_CORES),$(call with,$(core)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible &&) true
 
 soak: setup ## kill the operator 200 times, and drive the model for long
-	$(call with) go test -count=1 -timeout 60m -v ./internal/testing/faults -run TestSoak -kills 200
-	$(call with) go test -count=1 -timeout 60m ./reconciler -run TestModel -model-seeds 40
+	$(call with) go test -count=1 -timeout 60m -v ./internal/testing/faults -kills 200
+	$(call with) go test -count=1 -timeout 60m ./reconciler -model-seeds 40
 
 fuzz: ## fuzz the event parsers and the variable encoder
-	go test ./events -run '^$$' -fuzz FuzzJSON -fuzztime 30s
-	go test ./events -run '^$$' -fuzz FuzzAnsibleRunner -fuzztime 30s
-	go test ./runner/ansible -run '^$$' -fuzz FuzzEncoder -fuzztime 30s
+	for package in ./events ./runner/ansible; do for fuzzer in $$(go test $$package -list . | grep ^Fuzz); do \
+		go test $$package -skip '^(Test|Example)' -fuzz "^$$fuzzer\$$" -fuzztime 30s || exit; done; done
 
 bench: setup ## both engines beside a bare ansible-playbook, then the cliffs; docs/performance.md has the options
 	$(if $(CASE),,$(call with,$(CORE)) go run ./internal/tools/bench engines $(OTHER))
@@ -63,8 +62,5 @@ lint: setup ## lint the Go and the Python, and type-check the Python
 	$(call with) mypy
 	go mod tidy -diff
 
-api: ## fail if the Go API breaks the recorded one
-	internal/tools/scripts/api.sh check
-
 api-record: ## record the Go API, after adding to it
-	internal/tools/scripts/api.sh record
+	go test ./internal/testing/outside -short -record-api

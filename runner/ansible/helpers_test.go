@@ -37,6 +37,7 @@ var (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
+	offerSubsets()
 	tc.ExamplesNeedTools()
 	shared.Main(m)
 	if common.project != nil {
