@@ -95,6 +95,18 @@ func testRequests(t *testing.T, c *reconcilertest.Cluster) {
 		"a dry apply": {write("c", func(o *corev1.ConfigMap) error {
 			return c.Apply(ctx, corev1apply.ConfigMap(o.Name, o.Namespace).WithData(o.Data), client.FieldOwner("test"), dry)
 		}), "new", unchanged},
+		"an apply over another's field": {write("a", func(o *corev1.ConfigMap) error {
+			return c.Apply(ctx, corev1apply.ConfigMap(o.Name, o.Namespace).WithData(o.Data), client.FieldOwner("test"))
+		}), "Conflict", unchanged},
+		"a forced apply": {write("a", func(o *corev1.ConfigMap) error {
+			return c.Apply(ctx, corev1apply.ConfigMap(o.Name, o.Namespace).WithData(o.Data), client.FieldOwner("test"), client.ForceOwnership)
+		}), "new", "a=new b=old"},
+		"an apply over one's own field": {write("c", func(o *corev1.ConfigMap) error {
+			apply := func(data map[string]string, opts ...client.ApplyOption) error {
+				return c.Apply(ctx, corev1apply.ConfigMap(o.Name, o.Namespace).WithData(data), append(opts, client.FieldOwner("test"))...)
+			}
+			return errors.Join(apply(map[string]string{"v": "first"}), apply(o.Data, dry), apply(o.Data))
+		}), "new", unchanged + " c=new"},
 		"a delete of a namesake": {write("a", func(o *corev1.ConfigMap) error {
 			return c.Delete(ctx, o, client.Preconditions{UID: new(types.UID("other"))})
 		}), "Conflict", unchanged},

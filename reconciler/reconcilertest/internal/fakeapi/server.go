@@ -24,6 +24,8 @@ import (
 
 type server struct {
 	client client.WithWatch
+	// withManagers reads the same objects with their managedFields, which the dry run of an apply needs.
+	withManagers client.Reader
 	// newClient returns a store that holds only these objects.
 	newClient func(...client.Object) client.WithWatch
 	fail      func(error)
@@ -69,11 +71,15 @@ func New(scheme *runtime.Scheme, fail func(error)) http.Handler {
 			})
 		}
 	}
-	s.newClient = func(objects ...client.Object) client.WithWatch {
+	builder := func(objects store) *fake.ClientBuilder {
 		return fake.NewClientBuilder().WithScheme(scheme).WithRESTMapper(mapper).WithGlobalResourceVersionCounter().
-			WithObjectTracker(newStore(scheme)).WithStatusSubresource(withStatus...).WithObjects(objects...).Build()
+			WithObjectTracker(objects).WithStatusSubresource(withStatus...)
 	}
-	s.client = s.newClient()
+	stored := newStore(scheme)
+	s.client, s.withManagers = builder(stored).Build(), builder(stored).WithReturnManagedFields().Build()
+	s.newClient = func(objects ...client.Object) client.WithWatch {
+		return builder(newStore(scheme)).WithObjects(objects...).Build()
+	}
 	serveDiscovery(mux, served)
 	return mux
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,7 +46,9 @@ func (s *server) write(w http.ResponseWriter, r *http.Request, obj *unstructured
 	// The fake client does nothing at all in a dry run, where a server gives the same answer as for a real one.
 	c, dryRun := s.client, r.URL.Query().Has("dryRun")
 	if dryRun && existed {
-		c = s.newClient(before.DeepCopy())
+		managed := before.DeepCopy()
+		_ = s.withManagers.Get(ctx, client.ObjectKeyFromObject(obj), managed) // it has just been read
+		c = s.newClient(managed)
 	} else if dryRun {
 		c = s.newClient()
 	}
@@ -57,7 +60,7 @@ func (s *server) write(w http.ResponseWriter, r *http.Request, obj *unstructured
 	case r.Method == http.MethodPut:
 		err = c.Update(ctx, obj)
 	case patchType == types.ApplyYAMLPatchType && !toStatus:
-		err = apply(ctx, c, obj, r.URL.Query().Get("fieldManager"), existed)
+		err = apply(ctx, c, obj, r.URL.Query(), existed)
 	case toStatus:
 		err = c.Status().Patch(ctx, obj, client.RawPatch(patchType, body))
 	default:
@@ -76,11 +79,12 @@ func (s *server) write(w http.ResponseWriter, r *http.Request, obj *unstructured
 	return nil
 }
 
-func apply(ctx context.Context, c client.Client, obj *unstructured.Unstructured, manager string, existed bool) error {
+func apply(ctx context.Context, c client.Client, obj *unstructured.Unstructured, query url.Values, existed bool) error {
 	if !existed { // a server ignores it then
 		obj.SetResourceVersion("")
 	}
-	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner(manager), client.ForceOwnership)
+	options := &client.ApplyOptions{FieldManager: query.Get("fieldManager"), Force: new(query.Get("force") == "true")}
+	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), options)
 }
 
 // delete takes one object or, with no name, all that the selectors match.
