@@ -5,7 +5,9 @@ MORE_CORES := 2.15.2 2.16.3 2.19.3
 
 with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin" KUBEBUILDER_ASSETS="$(TOOLS)/env/bin"
 # Each package starts a control plane, so few run at a time.
-GO_TEST := go test -race -count=1 -p 2 -timeout 60m
+GO_TEST := go test -race -count=1 -p 3 -timeout 60m
+# The slowest start first, so that none is left to run alone at the end.
+ALL := ./runner/ansible ./reconciler ./internal/testing/faults ./...
 
 .PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load cross lint api-record
 
@@ -25,14 +27,14 @@ playground: setup ## leave that cluster and the operator running, until Ctrl-C
 
 test: ## all tests; then a subset on the older Ansible, and one on the process engine
 	@internal/tools/scripts/setup.sh $(OLD_CORE)
-	$(call with) PLAYLOOP_ENGINE=warm $(GO_TEST) ./...
+	$(call with) PLAYLOOP_ENGINE=warm $(GO_TEST) $(ALL)
 	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible -older-ansible
 	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible -process-engine
 
 test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, and the Ansible runner's on other releases
 	@internal/tools/scripts/setup.sh $(OLD_CORE) $(MORE_CORES)
-	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./...
-	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./...
+	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) $(ALL)
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) $(ALL)
 	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible
 	$(foreach core,$(MORE_CORES),$(call with,$(core)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible &&) true
 

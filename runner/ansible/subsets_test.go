@@ -14,7 +14,7 @@ var subsets = map[string][]func(*testing.T){
 	// Templates, errors and the private hooks all changed in ansible-core 2.19.
 	"older-ansible": {
 		TestTextIsNeverEvaluated, TestTextInKeys, TestTextCannotChooseTheInterpreterOrTheConnection,
-		TestTextAndNumbersReachTheStatusUnchanged, TestTextOfSecretsIsMasked, TestTextOf50MBIsCutAtTheSource,
+		TestTextAndNumbersReachTheStatusUnchanged, TestTextOfSecretsIsMasked,
 		TestTextNestedTooDeep, TestTextOfARefusalLeadsToItsPlace, TestTextOfTheObjectHasItsTypesAndIsNotShared,
 		TestTextInGoTypesIsDataAndTheObjectIsLeftAlone,
 

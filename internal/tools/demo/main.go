@@ -108,7 +108,9 @@ func demo(ctx context.Context, stay bool) error {
 		say(
 			fmt.Sprintf(
 				"Ready. In another terminal:\n\n  export KUBECONFIG=%s PATH=\"%s:$PATH\"\n  kubectl apply -f %s/config/sample.yaml\n  kubectl get websites\n\nCtrl-C stops it all.",
-				cluster.Kubeconfig, filepath.Dir(kubectl), example,
+				cluster.Kubeconfig,
+				filepath.Dir(kubectl),
+				example,
 			),
 		)
 		fmt.Println("This cluster has no nodes, so every Deployment is reported as available after some seconds.")
