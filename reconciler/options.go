@@ -48,7 +48,7 @@ type Options struct {
 	Namespaces []string
 	// Timeout fails a run that takes longer. The default is none.
 	Timeout time.Duration
-	// Workers is how many objects run at a time. The default is GOMAXPROCS.
+	// Workers is how many objects run at a time, with [Register]. The default is GOMAXPROCS.
 	Workers int
 	// Drain is how long a run may go on once the manager stops, or its object is
 	// gone. The default is 20 seconds, within the manager's own 30.

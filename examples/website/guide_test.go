@@ -13,12 +13,14 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	webv1 "github.com/playloop-io/playloop/examples/website/api/v1"
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
+	"github.com/playloop-io/playloop/reconciler/watches"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/runner/ansible"
 	"github.com/playloop-io/playloop/status"
@@ -43,13 +45,12 @@ func TestPublish(t *testing.T) {
 	scheme := runtime.NewScheme()
 	tc.Must(t, webv1.AddToScheme(scheme))
 	site := &webv1.Website{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "hello"}}
-
 	c := reconcilertest.Fake(t, scheme) // or Envtest(t, scheme, "config/crd.yaml")
 	c.Start(func(mgr ctrl.Manager) error {
 		return reconciler.Register(mgr, &webv1.Website{}, runner.Typed(publish), reconciler.Options{})
 	})
 	c.Put(site)
-	c.Await(site, "Stalled", metav1.ConditionTrue)
+	c.Await(site, "Stalled", metav1.ConditionTrue) // it has no content
 	c.Edit(site, func() { site.Spec.Content = "Hello" })
 	c.Await(site, "Ready", metav1.ConditionTrue)
 	if c.Rerun(site) != status.Succeeded || site.Status.URL != "http://hello" {
@@ -81,7 +82,19 @@ func Example_ownController() {
 		if err != nil {
 			return err
 		}
-		return ctrl.NewControllerManagedBy(mgr).Named("website").WatchesRawSource(r.Source()).Complete(r)
+		return ctrl.NewControllerManagedBy(mgr).Named("website").
+			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).WatchesRawSource(r.Source()).Complete(r)
+	}
+}
+
+func Example_watches() {
+	_ = func(ctx context.Context, mgr ctrl.Manager, project *ansible.Project, checkQuota runner.Runner) error {
+		all, err := watches.Load(ctx, "watches.yaml", project, watches.Defaults{Resync: 10 * time.Hour})
+		for _, w := range all {
+			w.Runner = runner.Sequence(checkQuota, w.Runner)
+			err = errors.Join(err, w.Register(mgr))
+		}
+		return err
 	}
 }
 
