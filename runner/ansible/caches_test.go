@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
+	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/runner/ansible"
 )
 
@@ -82,7 +83,9 @@ func TestCompiledTemplatesAreKeptUnreadableAndWithinBounds(t *testing.T) {
 	var large string
 	for path := range first {
 		large = filepath.Join(filepath.Dir(path), "large")
+		tc.Must(t, os.Truncate(path, 0))
 	}
+	keptAfter("private") // a damaged file is only a miss
 	tc.Must(t, os.WriteFile(large, bytes.Repeat([]byte("x"), 32<<20), 0o600))
 	if _, stays := keptAfter("another")[large]; stays {
 		t.Error("more than 32 MiB are kept")
@@ -155,4 +158,61 @@ func TestKeywordsAreInheritedAndFlagsDefaultAsInAnsible(t *testing.T) {
 	want := observe(t, open(t.Context(), t, ansible.Config{Dir: dir, Engine: ansible.Process}).Playbook("play.yml"))
 	tc.Contains(t, want, "where middle", "where applied", "ignored  inherited", "failed  the end")
 	tc.Equal(t, observe(t, open(t.Context(), t, ansible.Config{Dir: dir, Engine: ansible.Warm}).Playbook("play.yml")), want)
+}
+
+func TestTheClientOfAProjectsModuleIsAsItAsksForIt(t *testing.T) {
+	t.Parallel()
+	play := role(t, "- {clients: {}, register: module}\n- set_stats: {data: {said: '{{ module.said }}'}}", "library/clients.py", `
+import io, os, kubernetes, urllib3
+def policy(retries):
+    configuration = kubernetes.client.Configuration()
+    with open(os.environ["KUBECONFIG"], "rb") as file:
+        kubernetes.config.load_kube_config(io.BytesIO(file.read()), client_configuration=configuration)
+    configuration.retries = retries
+    return kubernetes.client.ApiClient(configuration).rest_client.pool_manager.connection_pool_kw["retries"]
+`+moduleThatSays("f'retries on {policy(urllib3.Retry(3)) and policy(urllib3.Retry(3, status_forcelist=[503])).status_forcelist}'"))
+	req, _ := inCluster(t, nil)
+	tc.Equal[any](t, run(t, play, req).Outputs["said"], "retries on [503]")
+}
+
+func TestAStrategyMayStartItsTasksItself(t *testing.T) {
+	t.Parallel()
+	dir := tc.Folder(t, map[string]string{
+		"play.yml": "- {hosts: localhost, strategy: own, tasks: [{name: Played, debug: {}}]}",
+		"strategy_plugins/own.py": `from ansible.plugins import strategy
+from ansible.plugins.strategy import linear
+class StrategyModule(linear.StrategyModule):
+    with open(strategy.__file__) as file:
+        source = file.read().partition("    def _queue_task")[2].partition("\n    def ")[0]
+    exec("def _queue_task" + source, vars(strategy), locals())
+`})
+	tc.Equal(t, run(t, open(t.Context(), t, ansible.Config{Dir: dir}).Playbook("play.yml"), runner.Request{}).Tasks(), []string{"Played: ok"})
+}
+
+func TestARunThatGrowsCollectsItsGarbageAsOftenAsAnsibleDoes(t *testing.T) {
+	t.Parallel()
+	got := run(t, role(t, `
+- set_fact: {big: "{{ 'x' * size }}"}
+  vars: {size: 50000000}
+- set_stats: {data: {threshold: "{{ lookup('threshold') }}"}}
+`, "lookup_plugins/threshold.py", `
+import gc
+from ansible.plugins.lookup import LookupBase
+class LookupModule(LookupBase):
+    def run(self, *_, **__): return [f"is {gc.get_threshold()[0]}"]
+`), runner.Request{})
+	tc.Equal[any](t, got.Outputs["threshold"], "is "+python(t, "import gc; print(gc.get_threshold()[0])"))
+}
+
+func TestTheWarmEngineServesWhateverPathLeadsToThePython(t *testing.T) {
+	t.Parallel()
+	interpreter := python(t, "import sys; print(sys.executable)")
+	dir := tc.Folder(t, map[string]string{
+		"roles/r/tasks/main.yml": "- ping:",
+		"playbook": fmt.Sprintf("#!%s/./%s\nimport sys\nfrom ansible.cli.playbook import main\nmain()\n",
+			filepath.Dir(interpreter), filepath.Base(interpreter)),
+	})
+	tc.Must(t, os.Chmod(filepath.Join(dir, "playbook"), 0o700))
+	project := open(t.Context(), t, ansible.Config{Dir: dir, Executable: filepath.Join(dir, "playbook"), Engine: ansible.Warm})
+	tc.Must(t, run(t, project.Role("r"), runner.Request{}).err)
 }

@@ -30,7 +30,7 @@ type installation struct {
 	executable, python string
 	minor              int
 
-	Version                                              string
+	Version, InterpreterPath                             string
 	RolesPath, CollectionsPath, ModulePath, CallbackPath []string
 	SysPath, Inventory                                   []string
 	StdoutCallback, Interpreter, SSHArgs                 string
@@ -67,6 +67,7 @@ func (p *Project) probe(ctx context.Context, cfg Config) (found installation, er
 	script, _ := os.ReadFile(found.executable)
 	if m := pipsScript.FindSubmatch(script); m != nil {
 		if found.python = string(m[1]); configure() == nil {
+			found.python = found.InterpreterPath // the script may name it by another path
 			_, _ = fmt.Sscanf(found.Version, "2.%d", &found.minor)
 		}
 	}

@@ -20,6 +20,7 @@ def main(needs: dict[str, Any]) -> None:
     inventory, origin = C.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
     report = {
         "version": __version__,
+        "interpreterPath": sys.executable,
         "rolesPath": C.DEFAULT_ROLES_PATH,
         "collectionsPath": C.COLLECTIONS_PATHS,
         "sysPath": sys.path,

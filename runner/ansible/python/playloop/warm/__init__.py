@@ -20,5 +20,6 @@ templates    compiles each Jinja text once
 shelf        keeps compiled templates and modules from run to run
 keywords     reads and copies the keywords of tasks faster
 copies       copies variables faster
+garbage      collects seldom while a run is small
 adapter      picks classic or modern: the private hooks that differ before and since ansible-core 2.19
 """

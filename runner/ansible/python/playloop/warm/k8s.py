@@ -31,7 +31,7 @@ def slim() -> None:
 
 
 def _load_kubeconfig(source: Any) -> Any:
-    is_text = isinstance(source, str)
+    is_text = isinstance(source, (str, bytes))
     try:
         return pickle.loads(_parsed(source if is_text else source.read()))
     except yaml.YAMLError:  # the slow parser has the usual words for it
@@ -41,7 +41,7 @@ def _load_kubeconfig(source: Any) -> Any:
 
 
 @functools.cache
-def _parsed(text: str) -> bytes:
+def _parsed(text: str | bytes) -> bytes:
     return pickle.dumps(yaml.load(text, yaml.CSafeLoader))
 
 
@@ -51,6 +51,8 @@ def _share_connections() -> None:
     urllib3 = rest.urllib3
 
     def pool(**settings: Any) -> Any:
+        if not all(isinstance(value, (str, int, type(None))) for value in settings.values()):  # such as a Retry
+            return urllib3.PoolManager(**settings)
         try:
             files = [Path(path).read_bytes() for name in TLS_FILES if (path := settings.get(name))]
         except OSError:  # a request will say so

@@ -25,6 +25,11 @@ def install() -> None:
     strategy.StrategyBase._queue_task = queue_and_tell
 
 
+def can_deliver() -> bool:
+    """A project's strategy may start its tasks in a way of its own."""
+    return bool(_strategies)
+
+
 def pack(queue: Any, *args: Any, **kwargs: Any) -> bytes:
     """Returns what the queue would send for a result. It is pickled all the same, since that copies or refuses it."""
     sent = []

@@ -36,9 +36,9 @@ def get(source: bytes) -> Any:
     try:
         with open(path, "rb", buffering=0) as file:
             content = file.read()
-    except OSError:
+        return marshal.loads(_crypt(key + content[:NONCE_BYTES], content[NONCE_BYTES:]))
+    except (OSError, EOFError):  # it is not there, or has been cut short
         return None
-    return marshal.loads(_crypt(key + content[:NONCE_BYTES], content[NONCE_BYTES:]))
 
 
 def put(source: bytes, value: Any) -> None:

@@ -22,6 +22,7 @@ from playloop.warm import (
     child,
     copies,
     data,
+    garbage,
     k8s,
     keywords,
     launch,
@@ -68,10 +69,7 @@ def prepare(settings: dict[str, Any]) -> None:
     plugins.let_projects_shadow_ours()
     sources.forget()
     shelf.open_in(os.path.join(tempfile.gettempdir(), "compiled"))
-    gc.collect()
-    gc.freeze()  # or a child's collector would touch, and so copy, every page
-    gc.enable()
-    gc.set_threshold(200_000)  # a run is short, and makes few cycles
+    garbage.collect_seldom()
     with contextlib.suppress(AttributeError):  # glibc has it
         ctypes.CDLL(None).malloc_trim(0)
 
