@@ -160,3 +160,19 @@ func TestFailureKeepsItsFramingWhateverTheSecretsAre(t *testing.T) {
 		}
 	}
 }
+
+func TestFailureOfAnExceptionThatQuotesATraceback(t *testing.T) {
+	const head = "from ansible.module_utils.basic import AnsibleModule\nimport traceback\nAnsibleModule({})\n"
+	checkCauses(t, map[string]cause{
+		"the Kubernetes client's": {task: "refused: {}", has: []string{"etcd is down"}, lacks: []string{"File ", "HTTP response"}},
+		"any other":               {task: "quoting: {}", has: []string{"no quota"}},
+	}, "library/refused.py", head+`
+from kubernetes.client.rest import ApiException
+from kubernetes.dynamic.exceptions import api_exception
+try:
+    raise ApiException(500, "Internal Server Error")
+except ApiException as error:
+    error.body = b'{"kind":"Status","message":"etcd is down"}'
+    raise api_exception(error)
+`, "library/quoting.py", head+`raise RuntimeError("no quota, at\n" + "".join(traceback.format_stack(limit=1)))`)
+}

@@ -21,7 +21,8 @@ var subsets = map[string][]func(*testing.T){
 		TestFailureMessages, TestFailureHasItsCauseWhereverItIs, TestFailureAtTheEndOfALongTemplate,
 		TestFailureKeepsItsFramingWhateverTheSecretsAre, TestFailureToImportNamesThePackageAndTheInterpreter,
 		TestFailureAfterAPythonUpgradeCannotHappen, TestFailureOfShortNamesAndMetaIsMended,
-		TestFailureOfAnAPICallQuotesTheServer, TestFailureForEachWrongArgumentOfTheResult,
+		TestFailureOfAnAPICallQuotesTheServer, TestFailureOfAnExceptionThatQuotesATraceback,
+		TestFailureForEachWrongArgumentOfTheResult,
 
 		TestVerdicts, TestVerdictOfRequeueAfter, TestVerdictsAfterEachWayToRecover, TestVerdictAndResultThatARoleGives,
 

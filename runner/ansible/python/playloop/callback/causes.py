@@ -97,10 +97,11 @@ def after_condition(condition: str, message: str) -> str:
 
 
 def exception_text(traceback: str) -> str:
-    """Returns what follows the last frame of a traceback."""
+    """Returns what follows the last frame of a traceback. An exception's own text may end with more frames."""
     traceback = re.sub(r"(?m)^Shared connection to .* closed\.\s*", "", traceback[-4 * MAX_MESSAGE :])
-    frames = list(re.finditer(r'(?m)^  File ".*\n(?:    .*\n)*', traceback))
-    return traceback[frames[-1].end() :].strip() if frames else last_lines(traceback)
+    _, *after_frames = re.split(r'(?m)^  File ".*(?:\n    .*)*', traceback)
+    said = [text.strip() for text in after_frames if text.strip()]
+    return with_api_status(said[-1]) if said else last_lines(traceback)
 
 
 def with_api_status(message: str) -> str:
