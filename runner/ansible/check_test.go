@@ -178,7 +178,13 @@ func TestCheckRecognisesWhatDatesFromAnsible29(t *testing.T) {
 	})
 	const manual = "'Older projects' in Playloop's docs/migrating.md"
 	openshift := []string{"package openshift", "operator_sdk.util 0.5.0", manual}
-	expectProblems(t, got, []string{"include_tasks", manual}, []string{"k8s_info", manual}, []string{"write kubernetes.core.k8s;", manual},
-		[]string{"write kubernetes.core.k8s_log", manual}, openshift, openshift)
+	want := [][]string{
+		{"include_tasks", manual}, {"k8s_info", manual}, {"write kubernetes.core.k8s;", manual},
+		{"write kubernetes.core.k8s_log", manual}, openshift, openshift,
+	}
+	if strings.HasPrefix(python(t, "from ansible.release import __version__ as v; print(v)"), "2.15.") { // it still has include
+		want = want[1:]
+	}
+	expectProblems(t, got, want...)
 	tc.Contains(t, log, "main.yml:8: shell no longer has the option warn", manual)
 }
