@@ -159,6 +159,21 @@ func TestCheckNamesTheCollectionOfAShortName(t *testing.T) {
 		[]string{"lookup own cannot be loaded", "no_such_package"})
 }
 
+// Before 2.19, Ansible's parser refuses the words after any module that it does not know to take them.
+func TestCheckBlamesAnUnknownModuleAndNotItsArguments(t *testing.T) {
+	t.Parallel()
+	got, _ := checkRole(t, map[string]string{"roles/r/tasks/main.yml": `- shel: echo hello
+- {name: Greet, acme.tools.say: hello, with_items: [1]}
+- action: shel echo hello
+- local_action: {module: shel echo hello}
+- shel: [echo, hello]
+- ping: [echo, hello]
+- {ping: {}, debug: {}}`})
+	unknown := []string{"no module shel: correct the name"}
+	expectProblems(t, got, unknown, []string{"install acme.tools`"}, unknown, unknown, unknown,
+		[]string{"unexpected parameter type"}, []string{"conflicting action statements"})
+}
+
 func TestCheckRecognisesWhatDatesFromAnsible29(t *testing.T) {
 	t.Parallel()
 	const core, util = "ansible_collections/kubernetes/core/", "ansible_collections/operator_sdk/util/plugins/modules/"

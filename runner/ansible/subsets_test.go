@@ -27,6 +27,7 @@ var subsets = map[string][]func(*testing.T){
 		TestVerdicts, TestVerdictOfRequeueAfter, TestVerdictsAfterEachWayToRecover, TestVerdictAndResultThatARoleGives,
 
 		TestShortcutsChangeNoResult, TestCompiledTemplatesFollowTheProjectsPlugins, TestCheckAcceptsWhateverRuns,
+		TestCheckBlamesAnUnknownModuleAndNotItsArguments,
 	},
 	"process-engine": {
 		TestTextIsNeverEvaluated, TestCancellingEndsTheWholeTreeAndNamesTheTask, TestEventsArriveWhileThePlayRuns,

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ansible import constants as C
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.playbook.block import Block
 from ansible.playbook.handler import Handler
@@ -33,6 +33,7 @@ from playloop.installed import collection_dir
 INCLUDES = {"include_tasks", "import_tasks"}
 ROLE_INCLUDES = {"include_role", "import_role"}
 CONDITIONS = ("when", "failed_when", "changed_when", "until")
+KEYWORDS = {*Handler.fattributes, "local_action"}
 
 
 class Place(NamedTuple):
@@ -76,6 +77,15 @@ def is_template(name: Any) -> bool:
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
+
+
+def only_module(task: Any) -> str | None:
+    """Returns the module that a task names, unless it names none or several."""
+    names = [key for key in task if key not in KEYWORDS and not key.startswith("with_")]
+    for value in (task[key] for key in ("action", "local_action") if key in task):
+        words = value.get("module") if isinstance(value, dict) else value
+        names += words.split()[:1] if isinstance(words, str) else []
+    return names[0] if len(names) == 1 else None
 
 
 class Checker:
@@ -259,7 +269,12 @@ class Checker:
             for condition in as_list(item.get(key)):
                 if condition and not is_template(condition):
                     self.later(self.jinja, place, f"{{{{ {condition} }}}}", f"{key}: ")
-        action, arguments, _ = ModuleArgsParser(item, collection_list=scope.search()).parse(skip_action_validation=True)
+        parser = ModuleArgsParser(item, collection_list=scope.search())
+        try:
+            action, arguments, _ = parser.parse(skip_action_validation=True)
+        except AnsibleParserError as error:
+            self.later(self.refused, place, item, error, scope)
+            return
         if is_template(action):
             return
         short = action.rpartition(".")[2]
@@ -270,6 +285,12 @@ class Checker:
         else:
             self.warnings.update((place, warning) for warning in dated.of_arguments(action, arguments))
             self.later(self.module, place, item, action, scope)
+
+    def refused(self, place: Place, item: Any, error: AnsibleError, scope: Scope) -> None:
+        """The parser judges a module's arguments without asking whether there is such a module."""
+        name = only_module(item)
+        problems = [] if is_template(name) else list(needs.of_module(str(name), scope.search()))
+        self.problems.update((place, problem) for problem in problems or [first_sentence(error)])
 
     def module(self, place: Place, item: Any, action: str, scope: Scope) -> None:
         search = scope.search()
