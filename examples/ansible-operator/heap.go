@@ -15,8 +15,8 @@ func paceCollector() {
 	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
-// growthPercent lets the heap grow by 30%, and by at least 16 MiB.
+// growthPercent lets the heap grow by 30%, and by at least 10 MiB.
 func growthPercent(live uint64) int {
-	const leastGrowth, smallestHeap = 16 << 20, 4 << 20 // the runtime counts no heap as smaller
+	const leastGrowth, smallestHeap = 10 << 20, 4 << 20 // the runtime counts no heap as smaller
 	return int(max(30, 100*leastGrowth/max(live, smallestHeap)))
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestASmallHeapMayGrowMoreThanALargeOne(t *testing.T) {
-	for live, percent := range map[uint64]int{0: 400, 8 << 20: 200, 32 << 20: 50, 1 << 30: 30} {
+	for live, percent := range map[uint64]int{0: 250, 8 << 20: 125, 20 << 20: 50, 1 << 30: 30} {
 		tc.Equal(t, growthPercent(live), percent)
 	}
 }
