@@ -21,9 +21,9 @@ func (r *Reconciler) Remembered() int {
 		tracker.FieldByName("informers").Len() + tracker.FieldByName("needs").Len()
 }
 
-// ShortenPatience has what is said after some time said at once. It is not for a parallel test.
+// ShortenPatience has what happens after some time happen at once. It is not for a parallel test.
 func ShortenPatience(t *testing.T) {
-	for _, wait := range []*time.Duration{&runnerPatience, &sourcePatience, &firstProgress} {
+	for _, wait := range []*time.Duration{&runnerPatience, &sourcePatience, &firstProgress, &rollCallPatience} {
 		usual := *wait
 		*wait = 50 * time.Millisecond
 		t.Cleanup(func() { *wait = usual })

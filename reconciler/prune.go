@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -65,6 +67,31 @@ func (r *Reconciler) prune(
 	return nil
 }
 
+// rollCallPatience is how long one object's first run may hold back the pruning of the others.
+var rollCallPatience = 5 * time.Minute
+
+// answerRollCall counts an object's first reconcile as its answer, whether it could run or not.
+func (r *Reconciler) answerRollCall(ctx context.Context, key types.NamespacedName) (ended func()) {
+	if r.pruner == nil || !r.pruner.RollCall.Misses(key) {
+		return func() {}
+	}
+	answer := func() {
+		if !isStopping(ctx) { // a run that is draining may still prune
+			r.pruner.RollCall.Answer(key)
+		}
+	}
+	late := time.AfterFunc(rollCallPatience, answer)
+	return func() {
+		late.Stop()
+		answer()
+	}
+}
+
+func (r *Reconciler) resumePruning(key types.NamespacedName) {
+	r.observe(key, schedule.Event{Cause: runner.Cause{Reason: runner.Startup}})
+	r.queue.add(key, 0)
+}
+
 // pruners has the process's reconcilers that prune. Those of one kind in one manager share the finalizer.
 var pruners sync.Map // of *Reconciler
 
@@ -97,6 +124,10 @@ func (r *Reconciler) cleanups(obj client.Object, pass *children.Pass) finalizer.
 		outcome := pass.CleanUp(ctx, asRun, r.prunersOf(obj))
 		outcome.Refused = nil // the failure of the cleanup says it
 		r.tell(ctx, obj, outcome)
+		if outcome.Postponed {
+			const why = "Its children stay until the other objects have run since the operator started, and shown what they use"
+			return runner.Result{Pending: true, Message: why}, outcome.Err
+		}
 		return runner.Result{}, outcome.Err
 	})
 	return append(slices.Clip(r.options.Finalizers), finalizer.New(children.Finalizer, farChildren))

@@ -93,6 +93,9 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 	h.memory.ifKnown(client.ObjectKeyFromObject(e.Object), func(rec *record) {
 		rec.gone = rec.gone && rec.uid != e.Object.GetUID() // it had only left a shard's cache
 	})
+	if e.IsInInitialList && h.pruner != nil {
+		h.pruner.RollCall.Expect(client.ObjectKeyFromObject(e.Object))
+	}
 	priority := 0
 	if e.IsInInitialList && h.isSettled(e.Object) {
 		priority = handler.LowPriority

@@ -27,6 +27,6 @@ const (
 	Drift     Reason = "drift"     // someone else changed or deleted a child
 	External  Reason = "external"  // one of the author's own sources fired
 	Retry     Reason = "retry"     // the last run failed or was pending
-	Startup   Reason = "startup"   // the operator started, and found the object settled
+	Startup   Reason = "startup"   // the operator started, and found the object settled or had its pruning wait
 	Resync    Reason = "resync"    // the resync period or Result.RequeueAfter has passed
 )

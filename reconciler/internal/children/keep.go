@@ -30,6 +30,8 @@ type facts struct {
 	doubt string
 	// userOf names another object whose run has asked for a child, if there is one.
 	userOf func(inventory.Key) string
+	// early means that other objects have not run since the start, so that userOf may miss a user.
+	early bool
 	// staying has the owner's other children that stay.
 	staying []candidate
 	// blind means that some of them could not be listed.
@@ -49,6 +51,7 @@ var filters = []filter{
 	holdsWhatIsInUse,
 	usedByAnother,
 	runInDoubt,
+	tooEarly, // last, since it brings another run, which must be of use
 }
 
 func reasonToKeep(c candidate, f facts) string {
@@ -154,6 +157,15 @@ func holdsWhatIsInUse(c candidate, f facts) string {
 func usedByAnother(c candidate, f facts) string {
 	if user := f.userOf(c.Key); user != "" {
 		return "the run of " + user + " uses it"
+	}
+	return ""
+}
+
+const othersHaveYetToRun = "other objects may use it, and have yet to run since the operator started"
+
+func tooEarly(_ candidate, f facts) string {
+	if f.early {
+		return othersHaveYetToRun
 	}
 	return ""
 }

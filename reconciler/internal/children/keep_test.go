@@ -67,6 +67,7 @@ func TestReasonsToKeep(t *testing.T) {
 		"a namespace that was not seen whole": {namespace, func(c *candidate, f *facts) { allowed(c, f); f.blind = true }, "listed"},
 		"the owner's own namespace":           {keyOf(namespaces, "", "shop"), allowed, "the object itself"},
 		"a run that may have missed":          {near, func(_ *candidate, f *facts) { f.doubt = "doubt" }, "doubt"},
+		"others have not run since the start": {near, func(_ *candidate, f *facts) { f.early = true }, "yet to run"},
 		"a Helm release": {
 			keyOf("secrets", "shop", "sh.helm.release.v1.r.v1"), func(c *candidate, _ *facts) { c.object.Labels["owner"] = "helm" }, "Helm",
 		},

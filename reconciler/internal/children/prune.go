@@ -36,6 +36,8 @@ type Outcome struct {
 	Err error
 	// Retry is true if one of them may pass by itself.
 	Retry bool
+	// Postponed means that a child stays only until the end of the [RollCall].
+	Postponed bool
 }
 
 // sweep is the state of one call of Prune or CleanUp.
@@ -49,7 +51,8 @@ type sweep struct {
 
 func (p *Pass) newSweep(asRun client.Client, run inventory.Inventory) *sweep {
 	userOf := func(child inventory.Key) string { return p.pruner.UserOf(child, p.mark.Owner.Key) }
-	return &sweep{Pass: p, asRun: asRun, facts: facts{mark: p.mark, run: run, userOf: userOf}}
+	early := p.pruner.RollCall.missesOthersThan(p.mark.Owner.Key) // before any answer of userOf
+	return &sweep{Pass: p, asRun: asRun, facts: facts{mark: p.mark, run: run, userOf: userOf, early: early}}
 }
 
 // Prune follows a run that has succeeded. It deletes, as the run, what earlier runs made and this one did not use.
@@ -204,6 +207,9 @@ func (s *sweep) deleteUnused(ctx context.Context, found []candidate) {
 			}
 		}
 	}
+	if s.Postponed {
+		s.pruner.RollCall.wakeAtEnd(s.mark.Owner.Key)
+	}
 }
 
 // delete deletes the very version that the filters have judged, and reports whether the child is gone.
@@ -232,6 +238,7 @@ func (s *sweep) delete(ctx context.Context, c candidate) (gone bool) {
 	case err != nil:
 		s.refuse(c.String()+" is no longer used, and could not be deleted", err)
 	case reason != "":
+		s.Postponed = s.Postponed || reason == othersHaveYetToRun
 		s.tell(&s.Kept, fmt.Sprintf("%s is no longer used, and is kept: %s", c, reason))
 	default:
 		s.Pruned = append(s.Pruned, c.String())

@@ -25,6 +25,8 @@ type Pruner struct {
 	Controller string
 	// UserOf names an object besides the given one whose run has asked for a child, or returns "".
 	UserOf func(child inventory.Key, besides types.NamespacedName) string
+	// RollCall has the objects of which UserOf knows nothing yet.
+	RollCall RollCall
 
 	usual atomic.Pointer[places] // of the object that was pruned last, near that object
 }

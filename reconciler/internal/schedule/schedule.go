@@ -35,7 +35,7 @@ func (o Object) isCleanedUp() bool { return o.Deleting && !o.HasCleanups }
 
 // Event is something that may call for a run, and that the object itself does not show.
 type Event struct {
-	// Cause has the reason Spec for an edit that no generation shows, or Reference, Drift or External.
+	// Cause has the reason Spec for an edit that no generation shows, or Reference, Drift, External or Startup.
 	Cause runner.Cause
 	// StatusOnly is no drift, but may be what a pending run waits for.
 	StatusOnly bool
@@ -128,7 +128,7 @@ func (s *State) Observe(e Event, now time.Time) (matters bool, notice Notice) {
 }
 
 func isStronger(a, b runner.Cause) bool {
-	weakestFirst := []runner.Reason{"", runner.External, runner.Drift, runner.Reference, runner.Spec}
+	weakestFirst := []runner.Reason{"", runner.Startup, runner.External, runner.Drift, runner.Reference, runner.Spec}
 	return slices.Index(weakestFirst, a.Reason) > slices.Index(weakestFirst, b.Reason)
 }
 

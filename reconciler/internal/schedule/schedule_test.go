@@ -82,6 +82,7 @@ func TestTriggers(t *testing.T) {
 		"a reference":      {func(s *scene) { s.see(runner.Reference, "r") }, always(runner.Reference)},
 		"drift":            {func(s *scene) { s.see(runner.Drift, "c") }, [4]runner.Reason{runner.Drift, runner.Drift}},
 		"a source":         {func(s *scene) { s.see(runner.External, "") }, [4]runner.Reason{runner.External, runner.External}},
+		"the roll call":    {func(s *scene) { s.see(runner.Startup, "") }, [4]runner.Reason{runner.Startup, runner.Startup}},
 		"a child's status": {
 			func(s *scene) { s.Observe(Event{Cause: runner.Cause{Object: "c"}, StatusOnly: true}, s.now) },
 			[4]runner.Reason{1: runner.Drift},

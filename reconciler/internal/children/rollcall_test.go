@@ -1,0 +1,35 @@
+package children
+
+import (
+	"slices"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestTheRollCallWakesEachObjectOnceWhenAllHaveAnswered(t *testing.T) {
+	var woken []types.NamespacedName
+	call := RollCall{Wake: func(key types.NamespacedName) { woken = append(woken, key) }}
+	a, b, newer := types.NamespacedName{Name: "a"}, types.NamespacedName{Name: "b"}, types.NamespacedName{Name: "newer"}
+	check := func(when string, holdsA, holdsB bool, want ...types.NamespacedName) {
+		t.Helper()
+		gotA, gotB := call.missesOthersThan(a), call.missesOthersThan(b)
+		if gotA != holdsA || gotB != holdsB || !slices.Equal(woken, want) {
+			t.Errorf("%s: it holds a: %t, holds b: %t, and has woken %v", when, gotA, gotB, woken)
+		}
+	}
+	check("with no object", false, false)
+	call.Expect(a)
+	call.Expect(b)
+	call.wakeAtEnd(a)
+	call.wakeAtEnd(a)
+	call.Answer(newer)
+	check("before an answer", true, true)
+	call.Answer(a)
+	check("with b missing", true, false)
+	call.Answer(b)
+	call.Answer(b)
+	check("at the end", false, false, a)
+	call.wakeAtEnd(newer)
+	check("for a pass that the end has overtaken", false, false, a, newer)
+}
