@@ -68,6 +68,12 @@ func (r *Reconciler) privateCopy(obj client.Object) (client.Object, error) {
 
 func (r *Reconciler) forget(key types.NamespacedName) {
 	r.tracker.Forget(key)
+	r.startAfresh(key)
+	r.answerRollCall(key)
+}
+
+// startAfresh forgets all but what the object's runs have used, which another object must not prune.
+func (r *Reconciler) startAfresh(key types.NamespacedName) {
 	if r.memory.forget(key); r.monitor != nil {
 		r.monitor.tracker.Forget(key)
 	}

@@ -78,7 +78,7 @@ func (r *Reconciler) rehearsal() *Reconciler {
 		httpClient: r.httpClient, gateway: r.gateway, client: unwritten{r.client}, recorder: &eventrecord.FakeRecorder{},
 	}
 	if r.pruner != nil {
-		twin.pruner = &children.Pruner{Client: twin.client, Controller: r.pruner.Controller, UserOf: r.pruner.UserOf}
+		twin.pruner = r.pruner.ForPreview(twin.client)
 	}
 	return twin
 }

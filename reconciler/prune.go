@@ -67,23 +67,20 @@ func (r *Reconciler) prune(
 	return nil
 }
 
-// rollCallPatience is how long one object's first run may hold back the pruning of the others.
+// rollCallPatience ends the wait for an object whose first run hangs, or never begins.
 var rollCallPatience = 5 * time.Minute
 
-// answerRollCall counts an object's first reconcile as its answer, whether it could run or not.
-func (r *Reconciler) answerRollCall(ctx context.Context, key types.NamespacedName) (ended func()) {
-	if r.pruner == nil || !r.pruner.RollCall.Misses(key) {
-		return func() {}
+// answerRollCall is for an object whose run has ended, or that will have none.
+func (r *Reconciler) answerRollCall(key types.NamespacedName) {
+	if r.pruner != nil {
+		r.pruner.RollCall.Answer(key)
 	}
-	answer := func() {
-		if !isStopping(ctx) { // a run that is draining may still prune
-			r.pruner.RollCall.Answer(key)
-		}
-	}
-	late := time.AfterFunc(rollCallPatience, answer)
-	return func() {
-		late.Stop()
-		answer()
+}
+
+// answerRollCallIfIdle is for an object that is paused, or for which nothing is due after a start.
+func (r *Reconciler) answerRollCallIfIdle(obj client.Object) {
+	if key := client.ObjectKeyFromObject(obj); r.pruner != nil && r.pruner.RollCall.Misses(key) && !r.hasWork(obj) {
+		r.answerRollCall(key)
 	}
 }
 
@@ -95,15 +92,15 @@ func (r *Reconciler) resumePruning(key types.NamespacedName) {
 // pruners has the process's reconcilers that prune. Those of one kind in one manager share the finalizer.
 var pruners sync.Map // of *Reconciler
 
-// prunersOf names the reconcilers that prune for obj, r among them.
-func (r *Reconciler) prunersOf(obj client.Object) (names []string) {
+// prunersOf returns those that prune for obj, r's among them.
+func (r *Reconciler) prunersOf(obj client.Object) (all []*children.Pruner) {
 	for each := range pruners.Range {
 		other := each.(*Reconciler)
 		if other.httpClient == r.httpClient && other.kind.GroupKind() == r.kind.GroupKind() && other.options.covers(obj) {
-			names = append(names, other.options.Name)
+			all = append(all, other.pruner)
 		}
 	}
-	return names
+	return all
 }
 
 // answersForFinalizer reports our own finalizer on obj, unless that is another reconciler's to remove.
@@ -121,7 +118,13 @@ func (r *Reconciler) cleanups(obj client.Object, pass *children.Pass) finalizer.
 		if err != nil || r.childrenStay(obj) {
 			return runner.Result{}, err
 		}
-		outcome := pass.CleanUp(ctx, asRun, r.prunersOf(obj))
+		all := r.prunersOf(obj)
+		if preview.From(ctx) != nil {
+			for i, each := range all {
+				all[i] = each.ForPreview(r.client)
+			}
+		}
+		outcome := pass.CleanUp(ctx, asRun, all)
 		outcome.Refused = nil // the failure of the cleanup says it
 		r.tell(ctx, obj, outcome)
 		if outcome.Postponed {

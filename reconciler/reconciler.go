@@ -57,7 +57,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	defer release()
 	ctx, stopWatching := r.watch(ctx, req.NamespacedName)
 	defer stopWatching()
-	defer r.answerRollCall(ctx, req.NamespacedName)()
 
 	obj, err := r.load(ctx, req.NamespacedName)
 	switch {

@@ -92,7 +92,7 @@ func (r *Reconciler) attach(mgr manager.Manager) error {
 			return errPruneWithoutOwners
 		}
 		r.pruner = &children.Pruner{Client: r.client, Controller: r.options.Name, UserOf: r.tracker.UserOf}
-		r.pruner.RollCall.Wake = r.resumePruning
+		r.pruner.RollCall.Wake, r.pruner.RollCall.Patience = r.resumePruning, rollCallPatience
 	}
 	if r.options.Children.Wait {
 		if r.monitor, err = r.newMonitor(mgr); err != nil {

@@ -82,6 +82,7 @@ type unwrittenStatus struct {
 
 // idle tries again a status that could not be written, and returns the wait until there is more to do.
 func (r *Reconciler) idle(ctx context.Context, obj client.Object) reconcile.Result {
+	r.answerRollCallIfIdle(obj)
 	var write func(context.Context) error
 	r.memory.of(obj, func(rec *record) {
 		if rec.unwritten != nil && !time.Now().Before(rec.unwritten.retryAt) {
@@ -127,7 +128,7 @@ func (r *Reconciler) cannotStart(ctx context.Context, obj client.Object, err err
 	if apierrors.IsNotFound(err) || isStopping(ctx) {
 		return nil
 	}
-	r.forget(client.ObjectKeyFromObject(obj))
+	r.startAfresh(client.ObjectKeyFromObject(obj))
 	r.warn(obj, "CannotRun", err)
 	if stored, readErr := live.Get(ctx, r.client, obj); readErr == nil { // obj may be from the cache
 		_ = r.status.End(ctx, stored, runner.Result{}, err) // the Event and the log have it too

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/playloop-io/playloop/internal/drain"
 	"github.com/playloop-io/playloop/internal/text"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/runner"
@@ -39,9 +40,12 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 	if why := interruption(ctx, end.err); why != nil {
 		done("interrupted")
 		log.FromContext(ctx).Info("Run interrupted", "reason", why.Error())
-		if errors.Is(why, errOutdated) {
+		switch {
+		case errors.Is(why, errOutdated):
 			r.memory.of(obj, func(rec *record) { rec.schedule.Abandon() })
-		} else {
+		case errors.Is(why, drain.ErrStopping): // a run that is draining may still prune
+			r.startAfresh(client.ObjectKeyFromObject(obj))
+		default:
 			r.forget(client.ObjectKeyFromObject(obj))
 		}
 		return nil

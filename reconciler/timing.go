@@ -61,6 +61,7 @@ func (r *Reconciler) start(obj client.Object) (run schedule.Run, due bool) {
 func (r *Reconciler) finish(obj client.Object, outcome schedule.Outcome) (verdict schedule.Verdict) {
 	outcome.Backoff, outcome.Spread = r.options.Backoff, rand.Float32()
 	r.memory.of(obj, func(rec *record) { verdict = rec.schedule.Finish(outcome, time.Now()) })
+	r.answerRollCall(client.ObjectKeyFromObject(obj))
 	return verdict
 }
 

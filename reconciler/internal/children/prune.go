@@ -47,19 +47,33 @@ type sweep struct {
 	facts facts
 	asRun client.Client
 	told  []fingerprint.Sum
+	// awaited has the roll calls that missed an object when the sweep began.
+	awaited []*RollCall
 }
 
-func (p *Pass) newSweep(asRun client.Client, run inventory.Inventory) *sweep {
-	userOf := func(child inventory.Key) string { return p.pruner.UserOf(child, p.mark.Owner.Key) }
-	early := p.pruner.RollCall.missesOthersThan(p.mark.Owner.Key) // before any answer of userOf
-	return &sweep{Pass: p, asRun: asRun, facts: facts{mark: p.mark, run: run, userOf: userOf, early: early}}
+// newSweep spares what the other objects use under any of the pruners.
+func (p *Pass) newSweep(asRun client.Client, run inventory.Inventory, pruners ...*Pruner) *sweep {
+	s, owner := &sweep{Pass: p, asRun: asRun}, p.mark.Owner.Key
+	for _, each := range pruners { // before any answer of userOf
+		if each.RollCall.missesOthersThan(owner) {
+			s.awaited = append(s.awaited, &each.RollCall)
+		}
+	}
+	userOf := func(child inventory.Key) (user string) {
+		for _, each := range pruners {
+			user = cmp.Or(user, each.UserOf(child, owner))
+		}
+		return user
+	}
+	s.facts = facts{mark: p.mark, run: run, userOf: userOf, early: s.awaited != nil}
+	return s
 }
 
 // Prune follows a run that has succeeded. It deletes, as the run, what earlier runs made and this one did not use.
 func (p *Pass) Prune(ctx context.Context, asRun client.Client, run inventory.Inventory, doubt string) Outcome {
 	ctx, cancel := context.WithTimeout(inventory.Aside(ctx), passTimeout)
 	defer cancel()
-	s := p.newSweep(asRun, run)
+	s := p.newSweep(asRun, run, p.pruner)
 	s.facts.doubt = doubtAbout(run, doubt)
 	used := s.markUsed(ctx)
 
@@ -86,10 +100,11 @@ func (p *Pass) Prune(ctx context.Context, asRun client.Client, run inventory.Inv
 }
 
 // CleanUp deletes the children that the garbage collector does not know of, once their owner is being deleted.
-func (p *Pass) CleanUp(ctx context.Context, asRun client.Client, controllers []string) Outcome {
+// The finalizer is that of all the object's pruners, and goes after this.
+func (p *Pass) CleanUp(ctx context.Context, asRun client.Client, pruners []*Pruner) Outcome {
 	ctx, cancel := context.WithTimeout(inventory.Aside(ctx), passTimeout)
 	defer cancel()
-	s := p.newSweep(asRun, inventory.Inventory{})
+	s := p.newSweep(asRun, inventory.Inventory{}, pruners...)
 	found, _ := s.list(ctx, p.isFar) // the near ones only tell of an orphaning
 	var near, far []candidate
 	for _, c := range found {
@@ -102,9 +117,8 @@ func (p *Pass) CleanUp(ctx context.Context, asRun client.Client, controllers []s
 	if wereOrphaned(near, p.mark) {
 		s.facts.doubt = "its owner was deleted with --cascade=orphan"
 	}
-	// The finalizer is that of all the object's controllers, and goes after this.
-	for _, controller := range controllers {
-		s.facts.peers = append(s.facts.peers, inventory.Mark{Owner: p.mark.Owner, Controller: controller})
+	for _, each := range pruners {
+		s.facts.peers = append(s.facts.peers, inventory.Mark{Owner: p.mark.Owner, Controller: each.Controller})
 	}
 	s.deleteUnused(ctx, far)
 	p.history.told = s.told
@@ -208,7 +222,9 @@ func (s *sweep) deleteUnused(ctx context.Context, found []candidate) {
 		}
 	}
 	if s.Postponed {
-		s.pruner.RollCall.wakeAtEnd(s.mark.Owner.Key)
+		for _, call := range s.awaited {
+			call.wakeAtEnd(s.mark.Owner.Key)
+		}
 	}
 }
 

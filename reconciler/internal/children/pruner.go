@@ -31,6 +31,11 @@ type Pruner struct {
 	usual atomic.Pointer[places] // of the object that was pruned last, near that object
 }
 
+// ForPreview returns a Pruner that writes through c, and that has no roll call to wait for.
+func (p *Pruner) ForPreview(c client.Client) *Pruner {
+	return &Pruner{Client: c, Controller: p.Controller, UserOf: p.UserOf}
+}
+
 // History is what earlier runs of an object have shown. It saves lists and repeated
 // Events, and decides no deletion. The zero value is that of an object after a restart.
 type History struct {

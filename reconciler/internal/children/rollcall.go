@@ -2,6 +2,7 @@ package children
 
 import (
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -10,11 +11,14 @@ import (
 // RollCall holds deletions back after a start. What an object uses is known only from its
 // run, so a shared child would otherwise go or stay by the order in which the objects run.
 type RollCall struct {
-	// Wake is called for each object that has had to wait, once all have answered.
+	// Wake is called for each object that has had to wait, at the end of the call.
 	Wake func(types.NamespacedName)
+	// Patience is how long objects wait while no answer comes. Then the call ends without those that are missing.
+	Patience time.Duration
 
 	mu               sync.Mutex
 	missing, waiting sets.Set[types.NamespacedName]
+	giveUp           *time.Timer // runs while an object waits
 }
 
 // Expect adds an object that was there at the start.
@@ -34,13 +38,27 @@ func (c *RollCall) Misses(key types.NamespacedName) bool {
 	return c.missing.Has(key)
 }
 
-// Answer says that an object has had its turn.
+// Answer says that no more is to be learned of what an object uses.
 func (c *RollCall) Answer(key types.NamespacedName) {
-	var woken sets.Set[types.NamespacedName]
 	c.mu.Lock()
-	if c.missing.Delete(key); len(c.missing) == 0 {
-		woken, c.missing, c.waiting = c.waiting, nil, nil
+	wasMissing := c.missing.Has(key)
+	if c.missing.Delete(key); wasMissing && c.giveUp != nil {
+		c.giveUp.Reset(c.Patience)
 	}
+	wasLast := wasMissing && len(c.missing) == 0
+	c.mu.Unlock()
+	if wasLast {
+		c.end()
+	}
+}
+
+func (c *RollCall) end() {
+	c.mu.Lock()
+	if c.giveUp != nil {
+		c.giveUp.Stop()
+	}
+	woken := c.waiting
+	c.missing, c.waiting, c.giveUp = nil, nil, nil
 	c.mu.Unlock()
 	for each := range woken {
 		c.Wake(each)
@@ -53,12 +71,14 @@ func (c *RollCall) missesOthersThan(key types.NamespacedName) bool {
 	return len(c.missing) > 1 || len(c.missing) == 1 && !c.missing.Has(key)
 }
 
-// wakeAtEnd wakes at once if the last answer has come in the meantime.
+// wakeAtEnd wakes at once if the call has ended in the meantime.
 func (c *RollCall) wakeAtEnd(key types.NamespacedName) {
 	c.mu.Lock()
 	ended := len(c.missing) == 0
 	if !ended {
-		c.waiting.Insert(key)
+		if c.waiting.Insert(key); c.giveUp == nil {
+			c.giveUp = time.AfterFunc(c.Patience, c.end)
+		}
 	}
 	c.mu.Unlock()
 	if ended {

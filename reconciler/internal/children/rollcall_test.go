@@ -3,13 +3,15 @@ package children
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 )
 
 func TestTheRollCallWakesEachObjectOnceWhenAllHaveAnswered(t *testing.T) {
 	var woken []types.NamespacedName
-	call := RollCall{Wake: func(key types.NamespacedName) { woken = append(woken, key) }}
+	call := RollCall{Patience: time.Hour, Wake: func(key types.NamespacedName) { woken = append(woken, key) }}
 	a, b, newer := types.NamespacedName{Name: "a"}, types.NamespacedName{Name: "b"}, types.NamespacedName{Name: "newer"}
 	check := func(when string, holdsA, holdsB bool, want ...types.NamespacedName) {
 		t.Helper()
@@ -32,4 +34,22 @@ func TestTheRollCallWakesEachObjectOnceWhenAllHaveAnswered(t *testing.T) {
 	check("at the end", false, false, a)
 	call.wakeAtEnd(newer)
 	check("for a pass that the end has overtaken", false, false, a, newer)
+}
+
+func TestTheRollCallEndsWhenAnObjectHasWaitedAndNoAnswerComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		woken := make(chan time.Time, 1)
+		call := RollCall{Patience: time.Minute, Wake: func(types.NamespacedName) { woken <- time.Now() }}
+		slow, silent := types.NamespacedName{Name: "slow"}, types.NamespacedName{Name: "silent"}
+		call.Expect(slow)
+		call.Expect(silent)
+		time.AfterFunc(time.Hour, func() { call.wakeAtEnd(types.NamespacedName{Name: "waiting"}) })
+		time.AfterFunc(time.Hour+30*time.Second, func() { call.Answer(slow) })
+		time.AfterFunc(time.Hour+40*time.Second, func() { call.Answer(slow) }) // no news
+
+		start := time.Now()
+		if waited := (<-woken).Sub(start); waited != time.Hour+90*time.Second || call.Misses(silent) {
+			t.Errorf("it ended after %s, and still misses an object: %t", waited, call.Misses(silent))
+		}
+	})
 }
