@@ -40,6 +40,16 @@ func (o *operator) startWithOneLate(name string) (letGo func()) {
 	return func() { close(gate) }
 }
 
+// expectToStay looks at the UID, since the user's run would make a deleted child again.
+func (o *operator) expectToStay(child string, during func()) {
+	o.t.Helper()
+	before, after := o.manifest(child), o.manifest(child)
+	o.Read(before)
+	during()
+	tc.Must(o.t, client.IgnoreNotFound(o.Get(o.t.Context(), client.ObjectKeyFromObject(after), after)))
+	tc.Equal(o.t, after.GetUID(), before.GetUID())
+}
+
 func TestASharedChildOutlivesARestartWhoeverRunsFirst(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
@@ -47,21 +57,19 @@ func TestASharedChildOutlivesARestartWhoeverRunsFirst(t *testing.T) {
 	maker := o.ready("maker", fields{"want": "main extra secret"})
 	o.ready("user", fields{"want": "secret"})
 	o.expect("maker", "spec")
-	before, after := o.manifest("secret"), o.manifest("secret")
-	o.Read(before)
 	stop()
 
-	o.setSpec(maker, fields{"want": "main"})
-	letGo := o.startWithOneLate("user")
-	o.Await(maker, "Ready", metav1.ConditionTrue)
-	tc.Equal(t, o.existing("main extra secret"), "main extra secret")
-	o.awaitNotice("NotPruned", "/secret", "have yet to run")
+	o.expectToStay("secret", func() {
+		o.setSpec(maker, fields{"want": "main"})
+		letGo := o.startWithOneLate("user")
+		o.Await(maker, "Ready", metav1.ConditionTrue)
+		tc.Equal(t, o.existing("main extra secret"), "main extra secret")
+		o.awaitNotice("NotPruned", "/secret", "have yet to run")
 
-	letGo()
-	o.awaitNotice("Pruned", "/extra")
-	o.awaitNotice("NotPruned", "/secret", "/user uses it")
-	o.Read(after)
-	tc.Equal(t, after.GetUID(), before.GetUID())
+		letGo()
+		o.awaitNotice("Pruned", "/extra")
+		o.awaitNotice("NotPruned", "/secret", "/user uses it")
+	})
 	o.settle()
 	o.expect("maker", "spec", "startup")
 }
@@ -72,20 +80,18 @@ func TestASharedFarChildOutlivesAnOwnerThatWasDeletedWhileDown(t *testing.T) {
 	stop := o.start(o.build, pruning)
 	maker := o.ready("maker", fields{"want": "far global"})
 	o.ready("user", fields{"want": "global"})
-	before, after := o.manifest("global"), o.manifest("global")
-	o.Read(before)
 	stop()
 
-	tc.Must(t, o.Delete(t.Context(), maker))
-	letGo := o.startWithOneLate("user")
-	o.awaitNotice("NotPruned", "ClusterRole", "have yet to run")
-	tc.Equal(t, o.existing("far global"), "far global")
+	o.expectToStay("global", func() {
+		tc.Must(t, o.Delete(t.Context(), maker))
+		letGo := o.startWithOneLate("user")
+		o.awaitNotice("NotPruned", "ClusterRole", "have yet to run")
+		tc.Equal(t, o.existing("far global"), "far global")
 
-	letGo()
-	o.Remove(maker)
-	tc.Equal(t, o.existing("far global"), "global")
-	o.Read(after)
-	tc.Equal(t, after.GetUID(), before.GetUID())
+		letGo()
+		o.Remove(maker)
+		tc.Equal(t, o.existing("far global"), "global")
+	})
 }
 
 func TestPruningDoesNotWaitForAnObjectThatCannotRun(t *testing.T) {
@@ -111,16 +117,6 @@ func (o *operator) dropWhileDown() (maker, user *unstructured.Unstructured) {
 	stop()
 	o.setSpec(maker, fields{"want": "main"})
 	return maker, user
-}
-
-// expectSecretToStay looks at the UID, since the user's run would make a deleted Secret again.
-func (o *operator) expectSecretToStay(during func()) {
-	o.t.Helper()
-	before, after := o.manifest("secret"), o.manifest("secret")
-	o.Read(before)
-	during()
-	tc.Must(o.t, client.IgnoreNotFound(o.Get(o.t.Context(), client.ObjectKeyFromObject(after), after)))
-	tc.Equal(o.t, after.GetUID(), before.GetUID())
 }
 
 // registerUnless is Register, but the objects that skips names never get their turn.
@@ -158,7 +154,7 @@ func TestAnObjectThatCouldNotBeReadStillHoldsPruningBack(t *testing.T) {
 		}
 		return next.RoundTrip(req)
 	})
-	o.expectSecretToStay(func() {
+	o.expectToStay("secret", func() {
 		o.start(o.build, pruning)
 		o.Await(maker, "Ready", metav1.ConditionTrue)
 		o.settle()
@@ -171,7 +167,7 @@ func TestAnObjectWhoseFirstRunIsInterruptedStillHoldsPruningBack(t *testing.T) {
 	maker, user := o.dropWhileDown()
 	o.expect("user", "spec")
 	o.setSpec(user, fields{"want": "secret", "edit": "first"})
-	o.expectSecretToStay(func() {
+	o.expectToStay("secret", func() {
 		o.startWithOneLate("user")
 		o.Await(maker, "Ready", metav1.ConditionTrue)
 		o.Await(user, "Ready", metav1.ConditionUnknown)
@@ -204,7 +200,7 @@ func TestARunThatDrainsSparesWhatAStoppedRunUses(t *testing.T) {
 			<-userIsDone
 			return o.build(ctx, req)
 		}
-		o.expectSecretToStay(func() {
+		o.expectToStay("secret", func() {
 			o.expect("user", "spec")
 			stop := o.start(work, opts)
 			if userHasRun {
@@ -258,7 +254,7 @@ func TestAnObjectThatCannotStartStillUsesWhatItsLastRunUsed(t *testing.T) {
 	refusing.Store(true)
 	tc.Must(t, o.Patch(t.Context(), user, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
 	o.awaitNotice("CannotRun", "not now")
-	o.expectSecretToStay(func() {
+	o.expectToStay("secret", func() {
 		o.setSpec(maker, fields{"want": "main"})
 		o.Await(maker, "Ready", metav1.ConditionTrue)
 	})
