@@ -44,6 +44,7 @@ type Reconciler struct {
 	metrics    runMetrics
 	memory     memory
 	queue      queue
+	harness    harness
 	// lifetime ends once the manager waits for no run any more.
 	lifetime context.Context
 }

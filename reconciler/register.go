@@ -56,6 +56,8 @@ func New(mgr manager.Manager, kind client.Object, run runner.Runner, opts Option
 	if err := errors.Join(runner.Validate(run), r.options.validate(gvk)); err != nil {
 		return nil, fmt.Errorf("setting up %s: %w", gvk.Kind, err)
 	}
+	r.harness = harnessOf(mgr)
+	r.runner, r.options = r.harness.Intercept(gvk, r.runner, r.options)
 	if err := r.checkCluster(mgr); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 
 // run goes from the first status write to the last. It returns the run's failure.
 func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.Run) error {
+	ended := r.harness.BeforeRun(parent, obj)
 	id := rand.String(10)
 	logger := log.FromContext(parent).WithValues("run", id)
 	if request := obj.GetAnnotations()[RunAnnotation]; request != "" { // so that whoever asked can find the run
@@ -55,6 +56,7 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 	}
 	verdict := r.conclude(ctx, obj, end)
 	done(string(verdict.Phase))
+	ended(verdict.Phase, verdict.Err)
 	return verdict.Err
 }
 

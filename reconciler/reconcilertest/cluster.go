@@ -10,7 +10,6 @@ package reconcilertest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,7 +25,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -33,12 +32,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/reconciler"
-	"github.com/playloop-io/playloop/status"
 )
 
 // Cluster is an API server for one test. Its own methods end the test at an
@@ -57,20 +56,23 @@ type Cluster struct {
 	fake bool
 	mu   sync.Mutex
 	log  strings.Builder
+	// outcomes has, for each value of the run annotation, how the first run that saw it ended.
+	outcomes sync.Map
 }
 
 // Connect uses an API server that is running, such as one that a package's
 // tests share. It adds the built-in kinds to scheme, which may be nil.
 func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster {
 	t.Helper()
+	quietRootLogger()
 	c := &Cluster{Config: config, Timeout: 2 * time.Minute, t: t}
 	var err error
 	c.Client, err = client.New(config, client.Options{Scheme: withBuiltIns(t, scheme)})
 	c.must(err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			log := c.Log()
-			t.Log("the operator's log ends:\n" + log[max(0, len(log)-20000):])
+			logged := c.Log()
+			t.Log("the operator's log ends:\n" + logged[max(0, len(logged)-20000):])
 		}
 	})
 	return c
@@ -80,6 +82,7 @@ func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster
 // with the CRDs in the given files or folders. Nothing collects garbage there.
 func Envtest(t testing.TB, scheme *runtime.Scheme, crds ...string) *Cluster {
 	t.Helper()
+	quietRootLogger()
 	env := &envtest.Environment{
 		UseExistingCluster:       new(false),
 		CRDDirectoryPaths:        crds,
@@ -99,6 +102,10 @@ func Envtest(t testing.TB, scheme *runtime.Scheme, crds ...string) *Cluster {
 	}
 	return Connect(t, config, scheme)
 }
+
+// quietRootLogger keeps controller-runtime from printing a stack trace in a test that has set no logger
+// after 30 seconds. Only the first call of SetLogger counts, so one that TestMain has set stays.
+var quietRootLogger = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
 
 func withBuiltIns(t testing.TB, scheme *runtime.Scheme) *runtime.Scheme {
 	t.Helper()
@@ -132,7 +139,7 @@ func (c *Cluster) Start(setup func(manager.Manager) error) (stop func()) {
 	}
 	mgr, err := manager.New(c.Config, opts)
 	c.must(err)
-	c.must(setup(mgr))
+	c.must(setup(followingManager{mgr, &c.outcomes}))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()
@@ -213,30 +220,6 @@ func (c *Cluster) Await(obj client.Object, conditionType string, want metav1.Con
 		)
 	})
 	return found
-}
-
-// Rerun has obj run again, waits until that run has ended and its status is written, and refreshes obj.
-// It returns how the run ended.
-// Compare what the children were before, or a [Recorder]'s tasks, to see that a second run changes nothing.
-// It asks through [reconciler.RunAnnotation], and needs the logger that Start has given the manager.
-func (c *Cluster) Rerun(obj client.Object) (outcome status.Phase) {
-	c.t.Helper()
-	request := rand.Text()
-	c.must(c.Patch(c.t.Context(), obj, client.RawPatch(types.MergePatchType,
-		fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, reconciler.RunAnnotation, request))))
-	c.Eventually(func() error {
-		for line := range strings.Lines(c.Log()) {
-			if strings.Contains(line, `"msg"="Run ended"`) && strings.Contains(line, request) {
-				_, rest, _ := strings.Cut(line, `"outcome"="`)
-				word, _, _ := strings.Cut(rest, `"`)
-				outcome = status.Phase(word)
-				return nil
-			}
-		}
-		return fmt.Errorf("%s has not run again: see whether it is paused, or outside the selector", obj.GetName())
-	})
-	c.Read(obj)
-	return outcome
 }
 
 // AwaitEvent waits for a Kubernetes Event about obj with the given reason, and returns its message.
