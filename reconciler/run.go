@@ -13,6 +13,7 @@ import (
 	"github.com/playloop-io/playloop/internal/text"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/runner"
+	"github.com/playloop-io/playloop/status"
 )
 
 // run goes from the first status write to the last. It returns the run's failure.
@@ -56,7 +57,7 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 	}
 	verdict := r.conclude(ctx, obj, end)
 	done(string(verdict.Phase))
-	ended(verdict.Phase, verdict.Err)
+	ended(status.Phase(verdict.Phase), verdict.Err)
 	return verdict.Err
 }
 
