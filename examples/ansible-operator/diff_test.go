@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -59,7 +58,7 @@ func TestDiff(t *testing.T) {
 `, "-  size: size 1\n+  size: size 2\n   url: db://********@host\n", "0 to create, 2 to change, 1 to delete, 1 to prune")
 
 	var report struct {
-		Changes []change
+		Changes []map[string]any
 		Error   string
 	}
 	tc.Must(t, json.NewDecoder(strings.NewReader(diff(3, 2, "-f - -o json"))).Decode(&report))
@@ -70,32 +69,5 @@ func TestDiff(t *testing.T) {
 
 	if writes, dryRuns := cluster.Writes(t, ns); writes != nil || dryRuns == 0 {
 		t.Errorf("beside %d dry runs, diff has sent %q", dryRuns, writes)
-	}
-}
-
-func TestAManifestAsPeopleSaveIt(t *testing.T) {
-	const clean = "apiVersion: v1\nkind: A\nmetadata:\n  name: é\n"
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for content, want := range map[string]string{
-		clean: "é", utf16: "é", "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"): "é", "# c\n---\n" + clean + "---\n" + clean + "---\n": "éé",
-		`{"apiVersion": "v1", "kind": "A", "metadata": {"name": "é"}}`: "é",
-		"# nothing\n": "it has no object", "kind: A": "object 1 needs", "a: [": "not valid YAML",
-	} {
-		objects, err := readManifest(filepath.Join(tc.Folder(t, map[string]string{"f": content}), "f"))
-		got := ""
-		for _, obj := range objects {
-			got += obj.GetName()
-		}
-		if got != want && (err == nil || !strings.Contains(err.Error(), want)) {
-			t.Errorf("%q gave %q and %v, want %q", content, got, err, want)
-		}
-	}
-}
-
-func TestADiffIsColouredOnlyOnRequest(t *testing.T) {
-	for colourful, want := range map[bool]string{true: "\x1b[32m+a: b\x1b[0m\n", false: "\n+a: b\n"} {
-		var out strings.Builder
-		printDiff(&out, []change{{Action: "create", After: map[string]any{"a": "b"}}}, colourful)
-		tc.Contains(t, out.String(), want)
 	}
 }

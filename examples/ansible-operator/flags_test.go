@@ -41,18 +41,6 @@ func TestEdgeValuesOfFlagsAndVariables(t *testing.T) {
 	tc.Equal(t, get(t, "http://"+probes+"/healthz/healthz")+get(t, "http://"+probes+"/readyz/readyz"), "okok")
 }
 
-func TestAnsibleArgsAreSplitAsPythonDoes(t *testing.T) {
-	tc.NeedsTools(t)
-	for _, line := range []string{` -e "a=\d \"b\" \\" #c`, `-e ''  a'b "c'"d"\ é\'`, "a\n\tb", `a "b`, `a 'b`, `a\`} {
-		words, err := splitWords(line)
-		const split = "import shlex, sys; print(*shlex.split(sys.argv[1]), sep='|', end='')"
-		want, refused := exec.CommandContext(t.Context(), "python3", "-c", split, line).Output()
-		if got := strings.Join(words, "|"); got != string(want) || (err == nil) != (refused == nil) {
-			t.Errorf("%s gives %s and %v, and in Python %s", line, got, err, want)
-		}
-	}
-}
-
 func TestAKubeconfigMayUseOIDC(t *testing.T) {
 	t.Parallel()
 	dir := tc.Folder(t, map[string]string{"watches.yaml": "[]", "kubeconfig": `

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
-	"github.com/go-logr/logr/funcr"
 	"github.com/spf13/pflag"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/playloop-io/playloop/reconciler/watches"
+	"github.com/playloop-io/playloop/examples/ansible-operator/internal/check"
+	"github.com/playloop-io/playloop/examples/ansible-operator/internal/diff"
+	"github.com/playloop-io/playloop/examples/ansible-operator/internal/operator"
 )
 
 const usage = `Usage: ansible-operator COMMAND [FLAGS]
@@ -29,9 +29,10 @@ const usage = `Usage: ansible-operator COMMAND [FLAGS]
 
 func main() {
 	command, args := splitCommand(os.Args[1:])
-	switch err := dispatch(ctrl.SetupSignalHandler(), command, args); {
+	err := dispatch(ctrl.SetupSignalHandler(), command, args)
+	switch {
 	case err == nil, errors.Is(err, pflag.ErrHelp):
-	case errors.Is(err, errChanges):
+	case errors.Is(err, diff.ErrChanges):
 		os.Exit(1)
 	case command == "diff": // as with kubectl diff, 1 is for changes
 		fmt.Fprintln(os.Stderr, err)
@@ -40,6 +41,27 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// dispatch runs one command. Each has a package under internal, a case here and a line in the usage.
+func dispatch(ctx context.Context, command string, args []string) error {
+	version, commit := buildInfo()
+	switch command {
+	case "run":
+		return operator.Run(ctx, args, version, commit)
+	case "check":
+		return check.Run(ctx, args)
+	case "diff":
+		return diff.Run(ctx, args)
+	case "version":
+		fmt.Printf("ansible-operator version: %q, commit: %q, library: \"playloop\", go version: %q, GOOS: %q, GOARCH: %q\n",
+			version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return nil
+	case "", "help", "-h", "--help":
+		fmt.Println(usage)
+		return nil
+	}
+	return fmt.Errorf("there is no command %q\n\n%s", command, usage)
 }
 
 // splitCommand also finds run behind its flags, as ansible-operator does.
@@ -52,50 +74,4 @@ func splitCommand(args []string) (command string, rest []string) {
 		at = max(0, slices.Index(args, "run"))
 	}
 	return args[at], slices.Concat(args[:at], args[at+1:])
-}
-
-func dispatch(ctx context.Context, command string, args []string) error {
-	switch command {
-	case "run", "check":
-		f, err := parseFlags(command, args, nil)
-		if err != nil {
-			return err
-		}
-		if command == "check" {
-			return check(ctx, f)
-		}
-		return run(ctx, f)
-	case "diff":
-		return diff(ctx, args)
-	case "version":
-		version, commit := buildInfo()
-		fmt.Printf("ansible-operator version: %q, commit: %q, library: \"playloop\", go version: %q, GOOS: %q, GOARCH: %q\n",
-			version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		return nil
-	case "", "help", "-h", "--help":
-		fmt.Println(usage)
-		return nil
-	}
-	return fmt.Errorf("there is no command %q\n\n%s", command, usage)
-}
-
-func check(ctx context.Context, f *flags) error {
-	ctx = withPlainLog(ctx)
-	project, err := f.openProject(ctx)
-	if err != nil {
-		return err
-	}
-	defer project.Close()
-	if err := watches.Check(ctx, f.watchesFile, project); err != nil {
-		return err
-	}
-	fmt.Println(f.watchesFile + ": no problems")
-	return nil
-}
-
-func withPlainLog(ctx context.Context) context.Context {
-	return logr.NewContext(
-		ctx,
-		funcr.New(func(_, line string) { fmt.Fprintln(os.Stderr, line) }, funcr.Options{LogInfoLevel: new("")}),
-	)
 }

@@ -1,4 +1,5 @@
-package main
+// Package diff is the command diff.
+package diff
 
 import (
 	"bytes"
@@ -26,21 +27,22 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/examples/ansible-operator/internal/setup"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/gateway"
 	"github.com/playloop-io/playloop/reconciler/watches"
 	"github.com/playloop-io/playloop/runner"
 )
 
-// errChanges is no failure: it is how diff comes to exit with 1.
-var errChanges = errors.New("there would be changes")
+// ErrChanges is no failure: it is how diff comes to exit with 1.
+var ErrChanges = errors.New("there would be changes")
 
 // maxManifest is far more than the API server takes of one object.
 const maxManifest = 16 << 20
 
 // differ is one call of the command diff.
 type differ struct {
-	*flags
+	*setup.Flags
 	file, namespace, output, context string
 	set                              *pflag.FlagSet
 
@@ -48,9 +50,10 @@ type differ struct {
 	watches []watches.Watch
 }
 
-func diff(ctx context.Context, args []string) (err error) {
+// Run prints what a run would change, and changes nothing. It returns [ErrChanges] if that is anything.
+func Run(ctx context.Context, args []string) (err error) {
 	d := &differ{}
-	d.flags, err = parseFlags("diff", args, func(set *pflag.FlagSet) {
+	d.Flags, err = setup.ParseFlags("diff", args, func(set *pflag.FlagSet) {
 		set.StringVarP(&d.file, "filename", "f", "", "a manifest of objects, new or edited; - is standard input")
 		set.StringVarP(&d.namespace, "namespace", "n", "", "the object's namespace (default the kubeconfig's)")
 		set.StringVarP(&d.output, "output", "o", "diff", "diff or json")
@@ -70,13 +73,13 @@ func diff(ctx context.Context, args []string) (err error) {
 	if err := d.connect(); err != nil {
 		return err
 	}
-	ctx = withPlainLog(ctx)
-	project, err := d.openProject(ctx)
+	ctx = setup.WithPlainLog(ctx)
+	project, err := d.OpenProject(ctx)
 	if err != nil {
 		return err
 	}
 	defer project.Close()
-	if d.watches, err = watches.Load(ctx, d.watchesFile, project, watches.Defaults{Verbosity: d.verbosity}); err != nil {
+	if d.watches, err = watches.Load(ctx, d.WatchesFile, project, watches.Defaults{Verbosity: d.Verbosity}); err != nil {
 		return err
 	}
 	objects, err := d.objects(ctx)
@@ -95,7 +98,7 @@ func diff(ctx context.Context, args []string) (err error) {
 		printDiff(os.Stdout, all, isColourful(os.Stdout))
 	}
 	if err == nil && len(all) > 0 {
-		return errChanges
+		return ErrChanges
 	}
 	return err
 }
@@ -118,7 +121,7 @@ func (d *differ) connect() error {
 	config.QPS = -1
 	d.mgr, err = ctrl.NewManager(
 		config,
-		ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}, MapperProvider: impatientMapper},
+		ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}, MapperProvider: setup.NewRESTMapper},
 	)
 	return err
 }
@@ -207,7 +210,7 @@ func (d *differ) noWatch(kind string) error {
 	for _, w := range d.watches {
 		kinds = append(kinds, w.Kind.Kind+" of "+w.Kind.GroupVersion().String())
 	}
-	return fmt.Errorf("%s has no watch for %s, only for %s", d.watchesFile, kind, strings.Join(kinds, ", "))
+	return fmt.Errorf("%s has no watch for %s, only for %s", d.WatchesFile, kind, strings.Join(kinds, ", "))
 }
 
 func (d *differ) preview(ctx context.Context, obj *unstructured.Unstructured) ([]change, error) {
@@ -219,7 +222,7 @@ func (d *differ) preview(ctx context.Context, obj *unstructured.Unstructured) ([
 	if namespaced && obj.GetNamespace() == "" {
 		obj.SetNamespace(d.namespace)
 	}
-	gate, err := gateway.New(d.mgr, gateway.Options{NoOwners: !d.injectOwner})
+	gate, err := gateway.New(d.mgr, gateway.Options{NoOwners: !d.InjectOwner})
 	if err != nil {
 		return nil, err
 	}

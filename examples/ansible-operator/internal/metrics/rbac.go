@@ -1,4 +1,4 @@
-package main
+package metrics
 
 import (
 	"net/http"
@@ -13,9 +13,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
-// requireRBAC serves metrics only to those whom the API server allows. controller-runtime's own
+// RequireRBAC serves metrics only to those whom the API server allows. controller-runtime's own
 // filter does the same, but links the API server's libraries, which cost every operator memory.
-func requireRBAC(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
+func RequireRBAC(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
 	clients, err := kubernetes.NewForConfigAndClient(config, httpClient)
 	return func(log logr.Logger, next http.Handler) (http.Handler, error) {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -1,4 +1,4 @@
-package main
+package metrics
 
 import (
 	"encoding/json"
@@ -11,14 +11,13 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 // The published osdk_metric module posts here. The bundled one is told where we really are.
 const roleMetricsAddress = "127.0.0.1:5050"
 
-// serveRoleMetrics takes what osdk_metric sends, and puts it on the metrics endpoint.
-func serveRoleMetrics(logger logr.Logger) (*http.Server, error) {
+// ServeRoles takes what osdk_metric sends, and puts it in the registry.
+func ServeRoles(registry prometheus.Registerer, logger logr.Logger) (*http.Server, error) {
 	listener, err := net.Listen("tcp", roleMetricsAddress)
 	if err != nil {
 		logger.Info(
@@ -31,7 +30,7 @@ func serveRoleMetrics(logger logr.Logger) (*http.Server, error) {
 		}
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST /metrics", &roleMetrics{registry: metrics.Registry, known: map[string]roleMetric{}})
+	mux.Handle("POST /metrics", &roleMetrics{registry: registry, known: map[string]roleMetric{}})
 	server := &http.Server{
 		Addr:              listener.Addr().String(),
 		Handler:           http.MaxBytesHandler(mux, 64<<10),
