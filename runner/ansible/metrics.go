@@ -1,26 +1,18 @@
 package ansible
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-var projectsByEngine = sync.OnceValue(func() *prometheus.GaugeVec {
-	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "playloop_ansible_engine", Help: "Open Ansible projects, by the engine that serves them now.",
-	}, []string{"engine"})
-	gauge.WithLabelValues(string(Warm))
-	gauge.WithLabelValues(string(Process))
-	_ = metrics.Registry.Register(gauge) // a name that is taken is no reason to run no roles
-	return gauge
-})
-
-// engineGauge is one project's share of that metric.
+// engineGauge is one project's share of the metric that counts projects by their engine.
 type engineGauge struct {
-	mu      sync.Mutex
-	serving Engine
+	mu       sync.Mutex
+	projects *prometheus.GaugeVec // nil until the first engine is set
+	serving  Engine
 }
 
 const noEngine Engine = ""
@@ -31,10 +23,30 @@ func (g *engineGauge) set(engine Engine) {
 	if engine == g.serving {
 		return
 	}
+	if g.projects == nil {
+		g.projects = registerEngineMetric(metrics.Registry)
+	}
 	if g.serving != noEngine {
-		projectsByEngine().WithLabelValues(string(g.serving)).Dec()
+		g.projects.WithLabelValues(string(g.serving)).Dec()
 	}
-	if g.serving = engine; engine != noEngine {
-		projectsByEngine().WithLabelValues(string(engine)).Inc()
+	if engine != noEngine {
+		g.projects.WithLabelValues(string(engine)).Inc()
 	}
+	g.serving = engine
+}
+
+// registerEngineMetric returns the metric that an earlier project has registered, if there is one.
+func registerEngineMetric(registry prometheus.Registerer) *prometheus.GaugeVec {
+	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "playloop_ansible_engine", Help: "Open Ansible projects, by the engine that serves them now.",
+	}, []string{"engine"})
+	gauge.WithLabelValues(string(Warm))
+	gauge.WithLabelValues(string(Process))
+	err := registry.Register(gauge)
+	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+		if earlier, ok := taken.ExistingCollector.(*prometheus.GaugeVec); ok {
+			return earlier
+		}
+	}
+	return gauge // a name that something else has taken is no reason to run no roles
 }

@@ -16,9 +16,7 @@ import (
 )
 
 const (
-	// peerInventorySwitch is how the ansible-operator binary asks for a [peerInventory], in Config.Env.
-	peerInventorySwitch = "PLAYLOOP_PEER_INVENTORY"
-	peerFolder          = "ansible-operator"
+	peerFolder = "ansible-operator"
 	// peerDepth is that of runner/GROUP/VERSION/KIND/NAMESPACE/NAME/inventory.
 	peerDepth = 7
 	peerHosts = `localhost ansible_connection=local ansible_python_interpreter="{{ ansible_playbook_python }}"` + "\n"

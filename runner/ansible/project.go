@@ -49,6 +49,9 @@ type Config struct {
 	Env []string
 	// Args are more flags for ansible-playbook, the same for every run.
 	Args []string
+	// OperatorInventory gives inventory_file the path that it has under Operator SDK's
+	// ansible-operator, from which some roles take their object's group and kind.
+	OperatorInventory bool
 }
 
 // Project is a set of roles and playbooks, and the engine that runs them. It is safe for concurrent use.
@@ -60,7 +63,7 @@ type Project struct {
 	env      subprocess.Env
 	ansible  installation
 	warm     *warmEngine    // nil with the process engine
-	peer     *peerInventory // nil but in the ansible-operator binary
+	peer     *peerInventory // nil without Config.OperatorInventory
 
 	discovery discoveryCache
 	engine    engineGauge
@@ -94,7 +97,7 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 		return nil, err
 	}
 	p.extendPaths()
-	if p.env.Get(peerInventorySwitch) != "" && len(p.ansible.Inventory) == 0 {
+	if cfg.OperatorInventory && len(p.ansible.Inventory) == 0 {
 		p.peer = newPeerInventory(log.FromContext(ctx))
 	}
 	if err := p.chooseEngine(cmp.Or(cfg.Engine, Engine(p.env.Get("PLAYLOOP_ENGINE")), Auto)); err != nil {

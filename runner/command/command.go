@@ -42,6 +42,8 @@ type Command struct {
 	Env []string
 	// Dir is the working directory. The default is the operator's.
 	Dir string
+
+	swept sync.Once
 }
 
 // New returns a Command with the given executable and arguments.
@@ -87,9 +89,6 @@ func (c *Command) locate() (string, error) {
 	return filepath.Abs(path)
 }
 
-// beforeFirstRun serves a program that never calls Validate.
-var beforeFirstRun = sync.OnceFunc(subprocess.RemoveAbandoned)
-
 // Run starts the command and waits for it. The end of ctx kills it.
 func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, error) {
 	path, err := c.locate()
@@ -100,7 +99,7 @@ func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, e
 	if err != nil {
 		return runner.Result{}, reconcile.TerminalError(err)
 	}
-	beforeFirstRun()
+	c.swept.Do(subprocess.RemoveAbandoned) // for a program that never calls Validate
 	workspace, err := subprocess.NewWorkspace(req, "", append(os.Environ(), c.Env...))
 	if err != nil {
 		return runner.Result{}, err

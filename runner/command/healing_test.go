@@ -93,6 +93,17 @@ func TestAStartRemovesOnlyWhatWasAbandoned(t *testing.T) {
 	<-ended
 }
 
+func TestTheFirstRunOfEachCommandRemovesWhatWasAbandoned(t *testing.T) {
+	for range 2 {
+		temp := tc.Folder(t, map[string]string{"playloop-dead/.playloop-lock": "", "kept": ""})
+		t.Setenv("TMPDIR", temp)
+		_, _, err := sh(t.Context(), "true")
+		tc.Must(t, err)
+		left, _ := filepath.Glob(temp + "/*")
+		tc.Equal(t, left, []string{temp + "/kept"})
+	}
+}
+
 func TestSecretsAreMaskedWithoutTheCluster(t *testing.T) {
 	var secrets redact.Secrets
 	for _, value := range []string{"hunter2", "status"} {

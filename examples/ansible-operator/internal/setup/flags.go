@@ -183,7 +183,8 @@ func (f *Flags) OpenProject(ctx context.Context, env ...string) (*ansible.Projec
 	if f.collectionsPath != "" {
 		env = append(env, "ANSIBLE_COLLECTIONS_PATH="+f.collectionsPath)
 	}
-	env = append(env, "ANSIBLE_VERBOSITY=0")       // Ansible would add it to our -v flags
-	env = append(env, "PLAYLOOP_PEER_INVENTORY=1") // inventory_file has the path that roles know
-	return ansible.Open(ctx, ansible.Config{Engine: ansible.Engine(f.engine), Env: env, Args: args})
+	env = append(env, "ANSIBLE_VERBOSITY=0") // Ansible would add it to our -v flags
+	return ansible.Open(ctx, ansible.Config{
+		Engine: ansible.Engine(f.engine), Env: env, Args: args, OperatorInventory: true,
+	})
 }
