@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/playloop-io/playloop/events"
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/internal/redact"
@@ -34,15 +33,11 @@ type ending struct {
 	err       error
 	secrets   redact.Masker
 	inventory inventory.Inventory
-	// longestPoll is what an earlier step of a pending Sequence has asked for.
-	longestPoll time.Duration
-	withheld    *carry.Withheld
 }
 
 // execute calls the runner and prunes, or calls the cleanups, inside a gateway session.
 func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.Request) (end ending) {
-	end.secrets, end.withheld = &redact.Secrets{}, &carry.Withheld{}
-	ctx = carry.WithWithheld(ctx, end.withheld)
+	end.secrets = &redact.Secrets{}
 	defer func() {
 		end.result, end.err = masked(end.secrets, end.result), redact.Error(end.secrets, failure.Explain(end.err))
 	}()
@@ -54,18 +49,18 @@ func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.
 	if pass != nil {
 		recorder.Marker = pass
 	}
-	progress, longestPoll := r.followProgress(obj), &carry.Cap{}
+	progress := r.followProgress(obj)
 
 	var session *gateway.Session
 	// Opening calls the author's Impersonate, and so is guarded too.
 	openAndRun := func(ctx context.Context) (_ runner.Result, err error) {
-		ctx = carry.WithValues(carry.WithCap(ctx, longestPoll), &carry.Values{})
 		session, err = r.gateway.Open(inventory.WithRecorder(drift.WithTracker(ctx, r.tracker), recorder), req.Object)
 		if err != nil {
 			return runner.Result{}, err
 		}
 		end.secrets, req.Cluster, req.Observer = session, session, r.observer(obj, session, progress)
-		return r.work(redact.Into(ctx, session), obj, req, pass) // middleware may wrap the Cluster
+		req.Mask = session.Mask // middleware may wrap the Cluster
+		return r.work(ctx, obj, req, pass)
 	}
 	if end.result, end.err = r.guarded(ctx, &end.secrets, openAndRun); session != nil {
 		defer session.Close()
@@ -73,7 +68,7 @@ func (r *Reconciler) execute(ctx context.Context, obj client.Object, req runner.
 
 	succeeded, doubt := phase.Of(end.result, end.err) == phase.Succeeded, progress.stop(end.result)
 	recorder.Note(func(inv *inventory.Inventory) { inv.Unfinished = !succeeded })
-	end.inventory, end.longestPoll = recorder.Inventory(), longestPoll.Wait()
+	end.inventory = recorder.Inventory()
 	if pass != nil && !isDeleting(obj) && ctx.Err() == nil && succeeded {
 		end.err = r.prune(ctx, obj, pass, session, end.inventory, doubt, &end.result)
 	}
@@ -89,7 +84,7 @@ func (r *Reconciler) work(
 	}
 	return r.cleanups(obj, pass).Finalize(ctx, r.client, req, func(res runner.Result) {
 		if !req.Preview { // a failed write is tried again, and reported, if the object stays
-			_ = r.status.End(ctx, obj, masked(redact.From(ctx, req.Cluster), res), nil)
+			_ = r.status.End(ctx, obj, masked(redact.Func(req.Mask), res), nil)
 		}
 	})
 }
@@ -154,7 +149,7 @@ func masked(secrets redact.Masker, res runner.Result) runner.Result {
 
 type timeoutError time.Duration
 
-var _ = redact.Frame(func(e timeoutError, _ redact.Masker) string { return e.Error() })
+func (e timeoutError) Masked(func(string) string) string { return e.Error() }
 
 func (e timeoutError) Error() string { return fmt.Sprintf("timed out after %v", time.Duration(e)) }
 func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/reconciler/internal/children"
@@ -44,9 +43,8 @@ type workload struct {
 	children.Health
 	generation int64
 	// inView means that the last run has succeeded, with this message and reason, so that Ready is the children's to decide.
-	inView   bool
-	said     runner.Result
-	withheld *carry.Withheld
+	inView bool
+	said   runner.Result
 	// stale means that the status lacks the latest verdict.
 	stale bool
 }
@@ -102,8 +100,8 @@ func (r *Reconciler) judgeChildren(ctx context.Context, obj client.Object, run s
 			w = &workload{generation: obj.GetGeneration()}
 		}
 		w.Renew(written, time.Now())
-		w.inView, w.stale, w.withheld = succeeded, false, end.withheld
-		w.said = runner.Result{Message: end.result.Message, Reason: end.result.Reason}
+		w.inView, w.stale = succeeded, false
+		w.said = runner.Result{Message: end.result.Message, Reason: end.result.Reason, Warnings: end.result.Warnings}
 		if written, rec.workload = w.Children(), w; len(written) == 0 || isDeleting(obj) {
 			written, rec.workload = nil, nil
 		}
@@ -143,14 +141,14 @@ func (r *Reconciler) inspectDue(ctx context.Context, key types.NamespacedName, f
 	}
 }
 
-// withHealth returns the context for a status write that tells of the children as they are now.
-func (r *Reconciler) withHealth(ctx context.Context, obj client.Object) context.Context {
+// unhealthy tells of the children as they are now.
+func (r *Reconciler) unhealthy(obj client.Object) (problem string) {
 	r.withWorkload(client.ObjectKeyFromObject(obj), func(w *workload) {
 		if w.inView {
-			ctx = phase.WithUnhealthy(carry.WithWithheld(ctx, w.withheld), w.Shown())
+			problem = w.Shown()
 		}
 	})
-	return ctx
+	return problem
 }
 
 // followHealth is one worker of the monitor.
@@ -208,5 +206,5 @@ func (r *Reconciler) writeHealth(ctx context.Context, obj client.Object, generat
 	if err != nil || now.GetGeneration() != generation || isDeleting(now) || isPaused(now) || !r.options.covers(now) {
 		return client.IgnoreNotFound(err) // what comes next has its own status
 	}
-	return r.status.End(r.withHealth(ctx, now), now, said, nil)
+	return r.status.EndWithHealth(ctx, now, said, nil, r.unhealthy(now))
 }

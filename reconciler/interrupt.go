@@ -20,14 +20,14 @@ var (
 )
 
 // runContext outlives the manager's context by the drain time, but not the manager's patience.
-func (r *Reconciler) runContext(parent context.Context, obj client.Object) (context.Context, func()) {
-	ctx, cancel := drain.After(parent, r.options.Drain)
+func (r *Reconciler) runContext(parent context.Context, obj client.Object) (context.Context, <-chan struct{}, func()) {
+	ctx, stopping, cancel := drain.After(parent, r.options.Drain)
 	detach := context.AfterFunc(r.lifetime, func() { cancel(drain.ErrStopping) })
 	r.memory.of(obj, func(rec *record) {
 		rec.cancel = cancel
 		r.interruptIfDue(rec) // for what has happened since the object was read
 	})
-	return ctx, func() {
+	return ctx, stopping, func() {
 		r.memory.ifKnown(client.ObjectKeyFromObject(obj), func(rec *record) { rec.cancel = nil })
 		detach()
 		cancel(nil)
@@ -73,7 +73,7 @@ func (r *Reconciler) interruptIfMoved(obj client.Object) {
 }
 
 // interruption returns why a run's outcome must not be reported.
-func interruption(ctx context.Context, err error) error {
+func interruption(ctx context.Context, stopping <-chan struct{}, err error) error {
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errMoved), errors.Is(cause, errOutdated), errors.Is(cause, drain.ErrStopping):
 		return cause
@@ -81,7 +81,7 @@ func interruption(ctx context.Context, err error) error {
 		return cause
 	}
 	select {
-	case <-drain.Begun(ctx):
+	case <-stopping:
 		if errors.Is(err, drain.ErrStopping) {
 			return err
 		}

@@ -193,7 +193,7 @@ func TestARunThatDrainsSparesWhatAStoppedRunUses(t *testing.T) {
 				return o.build(ctx, req)
 			}
 			if began <- struct{}{}; req.Object.GetName() == "user" {
-				<-drain.Begun(ctx)
+				<-req.Stopping
 				context.AfterFunc(ctx, func() { close(userIsDone) }) // when the reconciler is through with the run
 				return runner.Result{}, drain.ErrStopping            // as behind runner.Limit
 			}

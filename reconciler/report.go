@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
@@ -33,11 +32,9 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 	if err != nil {
 		verdict = r.finish(obj, schedule.Outcome{Err: err})
 	}
-	withheld := end.withheld // a write that is kept must not hold on to the whole ending
 	write := func(ctx context.Context) error {
-		ctx = carry.WithWithheld(ctx, withheld)
 		// A refusal quotes the value.
-		return redact.Error(secrets, r.status.End(r.withHealth(ctx, obj), obj, res, verdict.Err))
+		return redact.Error(secrets, r.status.EndWithHealth(ctx, obj, res, verdict.Err, r.unhealthy(obj)))
 	}
 	writeErr := write(ctx)
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
@@ -49,7 +46,7 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 		writeErr = write(ctx)
 	}
 	if verdict.Err == nil {
-		verdict = r.finish(obj, schedule.Outcome{Result: res, LongestPoll: end.longestPoll})
+		verdict = r.finish(obj, schedule.Outcome{Result: res})
 	}
 	r.keepIfUnwritten(ctx, obj, write, writeErr)
 

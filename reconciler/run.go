@@ -25,7 +25,7 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 		logger = logger.WithValues("request", text.Cut(request, 64))
 	}
 	parent = log.IntoContext(parent, logger)
-	ctx, stop := r.runContext(parent, obj)
+	ctx, stopping, stop := r.runContext(parent, obj)
 	defer stop()
 
 	if !t.Repeat {
@@ -37,9 +37,9 @@ func (r *Reconciler) run(parent context.Context, obj client.Object, t schedule.R
 	}
 	logger.Info("Run started", "cause", t.Cause.String(), "generation", obj.GetGeneration(), "attempt", t.Attempt)
 	done := r.metrics.started(t.Cause)
-	end := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.Attempt, Cause: t.Cause})
+	end := r.execute(ctx, obj, runner.Request{ID: id, Attempt: t.Attempt, Cause: t.Cause, Stopping: stopping})
 
-	if why := interruption(ctx, end.err); why != nil {
+	if why := interruption(ctx, stopping, end.err); why != nil {
 		done("interrupted")
 		log.FromContext(ctx).Info("Run interrupted", "reason", why.Error())
 		switch {

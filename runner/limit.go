@@ -4,40 +4,43 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/playloop-io/playloop/internal/drain"
 )
 
 // Limit returns middleware that lets n runs go on at a time, among all the
 // runners that it wraps. The wait counts towards a run's timeout. A limited
-// runner that calls another under the same limit uses one place, not two.
+// runner that passes its request to another under the same limit uses one place, not two.
 func Limit(n int) func(Runner) Runner {
-	places := make(chan struct{}, max(n, 0))
+	places := make(semaphore, max(n, 0))
 	return func(next Runner) Runner { return limited{places, next} }
 }
 
+// semaphore has one element for each run in progress.
+type semaphore chan struct{}
+
 type limited struct {
-	places chan struct{}
+	places semaphore
 	next   Runner
 }
-
-type holdsPlace struct{ in chan struct{} }
 
 func (l limited) Run(ctx context.Context, req Request) (Result, error) {
 	if cap(l.places) == 0 {
 		return Result{}, l.Validate()
 	}
-	if ctx.Value(holdsPlace{l.places}) != nil {
+	if slices.Contains(req.limits, l.places) {
 		return l.next.Run(ctx, req)
 	}
-	if err := l.enter(ctx); err != nil {
+	if err := l.enter(ctx, req.Stopping); err != nil {
 		return Result{}, err
 	}
 	defer func() { <-l.places }()
-	return l.next.Run(context.WithValue(ctx, holdsPlace{l.places}, true), req)
+	req.limits = append(slices.Clip(req.limits), l.places)
+	return l.next.Run(ctx, req)
 }
 
-func (l limited) enter(ctx context.Context) error {
+func (l limited) enter(ctx context.Context, stopping <-chan struct{}) error {
 	select {
 	case l.places <- struct{}{}: // a run that need not wait goes on while the manager drains
 		return nil
@@ -46,7 +49,7 @@ func (l limited) enter(ctx context.Context) error {
 	select {
 	case l.places <- struct{}{}:
 		return nil
-	case <-drain.Begun(ctx):
+	case <-stopping:
 		return drain.ErrStopping
 	case <-ctx.Done():
 		return fmt.Errorf("%w, while waiting behind the limit of %d runs", context.Cause(ctx), cap(l.places))

@@ -15,17 +15,16 @@ type PermissionError struct {
 	Err error
 }
 
-var _ = redact.Frame((*PermissionError).describe)
+func (e *PermissionError) Error() string { return e.Masked(redact.None) }
 
-func (e *PermissionError) Error() string { return e.describe(redact.None) }
-
-func (e *PermissionError) describe(m redact.Masker) string {
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *PermissionError) Masked(mask func(string) string) string {
 	role := "a ClusterRole"
 	if e.Namespace != "" {
-		role = fmt.Sprintf("a Role in namespace %q", m.Mask(e.Namespace))
+		role = fmt.Sprintf("a Role in namespace %q", mask(e.Namespace))
 	}
 	return fmt.Sprintf("missing RBAC: add {apiGroups: [%q], resources: [%q], verbs: [%q]} to %s: %s",
-		m.Mask(e.Group), m.Mask(e.Resource), m.Mask(e.Verb), role, redact.Text(m, e.Err))
+		mask(e.Group), mask(e.Resource), mask(e.Verb), role, redact.Text(redact.Func(mask), e.Err))
 }
 
 func (e *PermissionError) Unwrap() error { return e.Err }

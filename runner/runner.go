@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -51,6 +50,13 @@ type Request struct {
 	// Cluster is the run's access to the API server. Without one, a
 	// subprocess uses the credentials that it inherits.
 	Cluster Cluster
+	// Mask hides the values of the Secrets that the run has seen, for text that a runner logs. It may be nil.
+	Mask func(string) string
+	// Stopping is closed when the operator begins to stop. The run may go on until its context ends.
+	Stopping <-chan struct{}
+
+	// limits are those under which the run already has a place.
+	limits []semaphore
 }
 
 // Cluster is a run's access to the API server. From a reconciler or a gateway,
@@ -60,33 +66,6 @@ type Cluster interface {
 	Client() (client.Client, error)
 	// Config returns a configuration for any other client, exec included.
 	Config() (*rest.Config, error)
-}
-
-// Result is what a run has to say. The zero value with a nil error is success.
-type Result struct {
-	// Status is a JSON merge patch on the object's status: nil removes a key.
-	// It is applied after an error too.
-	Status map[string]any
-	// Conditions are the runner's own, merged by type. The types that the
-	// status policy writes are the policy's.
-	Conditions []metav1.Condition
-	// RemoveConditions names types of the runner's own that no longer apply. One that Conditions has too stays.
-	RemoveConditions []string
-	// Outputs are for the caller or the next step. They are never stored or
-	// logged. A role sets them with set_stats.
-	Outputs map[string]any
-	// Summary counts the tasks of an Ansible run.
-	Summary events.Summary
-	// Pending means neither done nor failed. It keeps a finalizer in place.
-	Pending bool
-	// Message is shown on the object. With Pending, it says what the run waits for.
-	Message string
-	// Reason is that of Ready, and of Reconciling or Stalled beside it: one word such as
-	// "WaitingForDatabase". The default names the outcome. An unhealthy child has its own.
-	Reason string
-	// RequeueAfter asks for another run after this time. Zero with Pending
-	// means the next step of the back-off, and does not count as a failure.
-	RequeueAfter time.Duration
 }
 
 // Func is a function that is a [Runner].

@@ -46,6 +46,11 @@ func TestSequenceAccumulates(t *testing.T) {
 	want := runner.Result{
 		Status: fields{"db": fields{"host": "h", "port": 2}, "old": nil}, Outputs: fields{"b": 2}, RequeueAfter: time.Minute,
 		Conditions: []metav1.Condition{{Type: "B"}, {Type: "A", Reason: "last"}},
+		Incomplete: []string{
+			"the run asked for another in under 1m4s, and may have returned early",
+			"the run asked for another in under 1h8m16s, and may have returned early",
+		},
+		ReachedEnd: true,
 	}
 	if diff := cmp.Diff(want, res); diff != "" || !errors.Is(err, failure) {
 		t.Error(err, diff)
@@ -65,7 +70,7 @@ func TestSequenceStopsAtPending(t *testing.T) {
 func TestLimitIsSharedAndLetsNothingStartOnceDraining(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		parent, shutDown := context.WithCancel(t.Context())
-		ctx, stop := drain.After(parent, time.Hour)
+		ctx, stopping, stop := drain.After(parent, time.Hour)
 		defer stop(nil)
 		limit, started, release, errs := runner.Limit(2), make(chan bool, 5), make(chan bool), make(chan error, 5)
 		var runs sync.WaitGroup
@@ -75,12 +80,13 @@ func TestLimitIsSharedAndLetsNothingStartOnceDraining(t *testing.T) {
 					started <- true
 					<-release
 					return runner.Result{}, nil
-				}))).Run(ctx, runner.Request{})
+				}))).Run(ctx, runner.Request{Stopping: stopping})
 				errs <- err
 			})
 		}
 		expect := func(want int) {
-			if synctest.Wait(); len(started) != want {
+			synctest.Wait()
+			if len(started) != want {
 				t.Fatalf("%d have started, want %d", len(started), want)
 			}
 		}
@@ -112,5 +118,29 @@ func TestWrongSetUpIsFound(t *testing.T) {
 	typed := runner.Typed(func(context.Context, *corev1.Pod, runner.Request) (runner.Result, error) { return runner.Result{}, nil })
 	if _, err := typed.Run(t.Context(), runner.Request{Object: &corev1.Node{}}); !errors.Is(err, reconcile.TerminalError(nil)) || !strings.Contains(err.Error(), "*v1.Node") {
 		t.Error(err)
+	}
+}
+
+func TestWhatMakesARunIncomplete(t *testing.T) {
+	after := func(wait time.Duration) runner.Result { return runner.Result{RequeueAfter: wait} }
+	periodic := runner.Result{RequeueAfter: time.Second, ReachedEnd: true}
+	for name, c := range map[string]struct {
+		steps []runner.Result
+		want  string
+	}{
+		"nothing":                  {[]runner.Result{{}, periodic}, ""},
+		"its own word":             {[]runner.Result{{Incomplete: []string{"no DNS"}}, {}}, "no DNS"},
+		"an early return":          {[]runner.Result{after(5 * time.Second)}, "the run asked for another in under 8s, and may have returned early"},
+		"a computed time":          {[]runner.Result{after(6500 * time.Millisecond)}, "the run asked for another in under 8s, and may have returned early"},
+		"one behind a shorter one": {[]runner.Result{periodic, after(time.Minute)}, "the run asked for another in under 1m4s, and may have returned early"},
+	} {
+		var steps []runner.Runner
+		for _, res := range c.steps {
+			steps = append(steps, returns(res, nil))
+		}
+		res, _ := runner.Sequence(runner.Sequence(steps...)).Run(t.Context(), runner.Request{})
+		if got := strings.Join(res.WhyIncomplete(), "; "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
 	}
 }

@@ -7,18 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/events"
-	"github.com/playloop-io/playloop/internal/carry"
 )
 
 // Sequence runs steps in order, from the first on every run, and stops at an
 // error or at Pending. A step's Outputs become Vars of the later ones. Status,
-// conditions, outputs and task counts accumulate, and the smallest
-// RequeueAfter wins. A pending step without one still polls at the pace of the back-off.
+// conditions, outputs, warnings, task counts and Incomplete accumulate, and the
+// smallest RequeueAfter wins. A pending step without one still polls at the pace of the back-off.
 func Sequence(steps ...Runner) Runner { return sequence(slices.Clone(steps)) }
 
 type sequence []Runner
@@ -40,7 +40,7 @@ func (s sequence) Run(ctx context.Context, req Request) (Result, error) {
 			total.Reason = ""
 		}
 		if res.Pending && res.RequeueAfter <= 0 {
-			carry.CapWait(ctx, total.RequeueAfter)
+			total.MaxWait = shorter(total.MaxWait, total.RequeueAfter)
 			total.RequeueAfter = 0
 		}
 		total.add(res)
@@ -80,9 +80,24 @@ func (r *Result) add(next Result) {
 	if next.Message != "" || next.Pending {
 		r.Message = next.Message
 	}
-	if next.RequeueAfter > 0 && (r.RequeueAfter == 0 || next.RequeueAfter < r.RequeueAfter) {
-		r.RequeueAfter = next.RequeueAfter
+	for _, warning := range next.Warnings {
+		if !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
+		}
 	}
+	r.RequeueAfter = shorter(r.RequeueAfter, next.RequeueAfter)
+	r.MaxWait = shorter(r.MaxWait, next.MaxWait)
+	// Each step is judged by its own RequeueAfter, so the smallest need not be judged again.
+	r.Incomplete = append(r.Incomplete, next.WhyIncomplete()...)
+	r.ReachedEnd = r.RequeueAfter > 0
+}
+
+// shorter returns the shorter of two waits, where zero is none.
+func shorter(a, b time.Duration) time.Duration {
+	if b > 0 && (a == 0 || b < a) {
+		return b
+	}
+	return a
 }
 
 // overlay returns a new map, in which top beats base.

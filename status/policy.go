@@ -35,13 +35,10 @@ type Report struct {
 	Result runner.Result
 	Err    error
 	// Unhealthy names the children that are not healthy, and says why. It is set only
-	// with Succeeded, by a reconciler that waits for its children.
+	// with Succeeded, by [Writer.EndWithHealth].
 	Unhealthy string
 	// Time is when the report was made.
 	Time time.Time
-
-	// withheld says which keys of the spec the run was not given.
-	withheld string
 }
 
 // Phase is how far a run has come.
@@ -65,12 +62,12 @@ func (r Report) Message() string {
 	return text.Cut(r.Result.Message, text.MaxMessage)
 }
 
-// noted adds to the message of a run's outcome what the run was not given. That part is never cut.
+// noted adds the result's warnings to the message of a run's outcome. Each gets up to half of the room.
 func (r Report) noted(message string) string {
-	if r.withheld == "" {
+	if len(r.Result.Warnings) == 0 {
 		return message
 	}
-	note := ". Warning: " + r.withheld
+	note := text.Cut(". Warning: "+strings.Join(r.Result.Warnings, ". "), text.MaxMessage/2)
 	return text.CutMiddle(strings.TrimSuffix(message, "."), text.MaxMessage-len(note)) + note
 }
 

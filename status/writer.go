@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
@@ -59,10 +58,17 @@ func (w *Writer) Pause(ctx context.Context, obj client.Object) error {
 // End writes what a run of obj returned, and returns an error only if it could
 // not. It has a deadline of its own, so that a run's timeout can be reported.
 func (w *Writer) End(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
+	return w.EndWithHealth(ctx, obj, res, runErr, "")
+}
+
+// EndWithHealth is [Writer.End] for a controller that waits for its children. The
+// last argument says which of them are not healthy, and counts only after a success.
+func (w *Writer) EndWithHealth(
+	ctx context.Context, obj client.Object, res runner.Result, runErr error, unhealthy string,
+) error {
 	report := Report{Phase: Phase(phase.Of(res, runErr)), Result: res, Err: failure.Explain(runErr)}
-	report.withheld = carry.WithheldNote(ctx)
 	if report.Phase == Succeeded {
-		report.Unhealthy = text.Cut(phase.Unhealthy(ctx), text.MaxMessage)
+		report.Unhealthy = text.Cut(unhealthy, text.MaxMessage)
 	}
 	return client.IgnoreNotFound(w.write(context.WithoutCancel(ctx), obj, report))
 }

@@ -10,13 +10,13 @@ import (
 // ErrStopping is the cause of work that a shutdown ended or never let start.
 var ErrStopping = errors.New("the operator is stopping")
 
-type begunKey struct{}
-
-// After returns a context that outlives the cancellation of parent by grace.
-// A deadline of parent is no shutdown, and passes on at once.
-func After(parent context.Context, grace time.Duration) (context.Context, context.CancelCauseFunc) {
+// After returns a context that outlives the cancellation of parent by grace, and a channel that closes when
+// that time begins. A deadline of parent is no shutdown, and passes on at once.
+func After(
+	parent context.Context, grace time.Duration,
+) (_ context.Context, stopping <-chan struct{}, _ context.CancelCauseFunc) {
 	begun := make(chan struct{})
-	ctx, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(parent), begunKey{}, begun))
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
 	stop := context.AfterFunc(parent, func() {
 		if errors.Is(parent.Err(), context.DeadlineExceeded) {
 			cancel(parent.Err())
@@ -29,14 +29,8 @@ func After(parent context.Context, grace time.Duration) (context.Context, contex
 		case <-ctx.Done():
 		}
 	})
-	return ctx, func(cause error) {
+	return ctx, begun, func(cause error) {
 		stop()
 		cancel(cause)
 	}
-}
-
-// Begun returns a channel that closes when the shutdown begins. It is nil outside [After].
-func Begun(ctx context.Context) <-chan struct{} {
-	begun, _ := ctx.Value(begunKey{}).(chan struct{})
-	return begun
 }

@@ -2,8 +2,6 @@
 package phase
 
 import (
-	"context"
-
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/runner"
 )
@@ -30,17 +28,4 @@ func Of(res runner.Result, err error) Phase {
 		return Pending
 	}
 	return Succeeded
-}
-
-type unhealthyKey struct{}
-
-// WithUnhealthy returns a context under which a status writer reports these children of a run that has succeeded.
-func WithUnhealthy(ctx context.Context, children string) context.Context {
-	return context.WithValue(ctx, unhealthyKey{}, children)
-}
-
-// Unhealthy returns what [WithUnhealthy] was given, or "".
-func Unhealthy(ctx context.Context) string {
-	children, _ := ctx.Value(unhealthyKey{}).(string)
-	return children
 }

@@ -3,7 +3,6 @@ package redact
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -25,8 +24,8 @@ func Error(m Masker, err error) error {
 
 // Text returns the message of err, masked but for the framing.
 func Text(m Masker, err error) string {
-	if describe := framingOf(err); describe != nil {
-		return describe(m, err)
+	if framed, ok := any(err).(framedError); ok {
+		return framed.Masked(m.Mask)
 	}
 	if err == nil {
 		return "<nil>"
@@ -50,26 +49,18 @@ func Errorf(format string, args ...any) error {
 	return &formattedError{plain: fmt.Errorf(format, args...), format: format, args: args}
 }
 
-// framings is written only while packages are initialised.
-var framings = map[reflect.Type]func(Masker, error) string{}
-
-// Frame declares how errors of type E put their message together. Call it to initialise a package variable.
-// An interface would do the same, but would add a method to each public error type.
-func Frame[E error](describe func(E, Masker) string) struct{} {
-	framings[reflect.TypeFor[E]()] = func(m Masker, err error) string {
-		return describe(any(err).(E), m)
-	}
-	return struct{}{}
+// framedError is an error that knows which parts of its message came from a run.
+type framedError interface {
+	// Masked returns the message, with mask applied to those parts.
+	Masked(mask func(string) string) string
 }
-
-func framingOf(err error) func(Masker, error) string { return framings[reflect.TypeOf(err)] }
 
 // maxWrapping ends the search in an error that hands out itself.
 const maxWrapping = 100
 
 // framedWithin returns the outermost errors in err that have a framing.
 func framedWithin(err error, levels int) (framed []error) {
-	if framingOf(err) != nil {
+	if _, ok := any(err).(framedError); ok {
 		return []error{err}
 	}
 	if levels > 0 {
@@ -101,7 +92,9 @@ type maskedError struct {
 	cause   error
 }
 
-var _ = Frame(func(e *maskedError, m Masker) string { return Text(maskers{e.masker, m}, e.cause) })
+func (e *maskedError) Masked(mask func(string) string) string {
+	return Text(maskers{e.masker, Func(mask)}, e.cause)
+}
 
 func (e *maskedError) Error() string { return e.message }
 func (e *maskedError) Unwrap() error { return e.cause }
@@ -112,19 +105,17 @@ type formattedError struct {
 	args   []any
 }
 
-var _ = Frame((*formattedError).describe)
-
 func (e *formattedError) Error() string { return e.plain.Error() }
 func (e *formattedError) Unwrap() error { return e.plain }
 
-func (e *formattedError) describe(m Masker) string {
+func (e *formattedError) Masked(mask func(string) string) string {
 	args := slices.Clone(e.args)
 	for i, arg := range args {
 		switch arg := arg.(type) {
 		case string:
-			args[i] = m.Mask(arg)
+			args[i] = mask(arg)
 		case error:
-			args[i] = errors.New(Text(m, arg))
+			args[i] = errors.New(Text(Func(mask), arg))
 		}
 	}
 	return fmt.Errorf(e.format, args...).Error()

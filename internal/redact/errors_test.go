@@ -53,12 +53,11 @@ type reworded struct{ cause error }
 func (reworded) Error() string   { return "the playbook failed" }
 func (e reworded) Unwrap() error { return e.cause }
 
-func TestTheContextAndTheClusterBothMask(t *testing.T) {
-	ctx := redact.Into(redact.Into(t.Context(), knowing("outer")), knowing("inner"))
-	if got := redact.From(ctx, knowing("cluster")).Mask("outer inner cluster"); got != "******** ******** ********" {
+func TestTheRequestAndTheClusterBothMask(t *testing.T) {
+	if got := redact.For(knowing("outer").Mask, knowing("cluster")).Mask("outer cluster"); got != "******** ********" {
 		t.Error(got)
 	}
-	if got := redact.From(t.Context(), nil).Mask("outer"); got != "outer" {
+	if got := redact.For(nil, nil).Mask("outer"); got != "outer" {
 		t.Error(got)
 	}
 }

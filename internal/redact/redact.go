@@ -3,7 +3,6 @@ package redact
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
 	"encoding/json"
 	"strings"
@@ -25,26 +24,26 @@ type Masker interface {
 	Mask(string) string
 }
 
-type maskerKey struct{}
+// Func is a function that is a [Masker].
+type Func func(string) string
 
-// Into returns a context that carries a run's masker, past middleware that wraps the request's Cluster.
-func Into(ctx context.Context, m Masker) context.Context {
-	return context.WithValue(ctx, maskerKey{}, From(ctx, m))
-}
+// Mask calls f.
+func (f Func) Mask(message string) string { return f(message) }
 
-// From returns a masker that hides what the context's does, and what cluster does if that is a Masker.
-func From(ctx context.Context, cluster any) Masker {
+// For returns the masker of a run, given the Mask and the Cluster of its request. Either may be nil.
+func For(mask func(string) string, cluster any) Masker {
 	var all maskers
-	for _, source := range []any{ctx.Value(maskerKey{}), cluster} {
-		if m, ok := source.(Masker); ok {
-			all = append(all, m)
-		}
+	if mask != nil {
+		all = append(all, Func(mask))
+	}
+	if session, ok := cluster.(Masker); ok {
+		all = append(all, session)
 	}
 	return all
 }
 
 // None hides nothing.
-var None Masker = maskers(nil)
+func None(message string) string { return message }
 
 type maskers []Masker
 

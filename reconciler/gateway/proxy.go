@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -88,7 +89,20 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			// Not 503: the Python client takes that for an API group with no resources.
 			writeRefusal(w, apierrors.NewInternalError(fmt.Errorf("the gateway cannot reach the API server: %w", err)))
 		},
-	}).ServeHTTP(w, r.WithContext(session.(*Session).values.Into(r.Context())))
+	}).ServeHTTP(w, r.WithContext(withValues{r.Context(), *session.(*Session).traced.Load()}))
+}
+
+// withValues is a request's context, with the values of another behind its own.
+type withValues struct {
+	context.Context
+	behind context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if value := c.Context.Value(key); value != nil {
+		return value
+	}
+	return c.behind.Value(key)
 }
 
 func writeRefusal(w http.ResponseWriter, err *apierrors.StatusError) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
@@ -32,7 +32,8 @@ type Session struct {
 	drift    *drift.Run     // nil without a Tracker
 	stage    *preview.Stage // nil unless this is a preview
 	recorder *inventory.Recorder
-	values   *carry.Values
+	// traced has the values that the requests of subprocesses carry.
+	traced atomic.Pointer[context.Context]
 
 	ctx      context.Context
 	end      context.CancelFunc
@@ -77,7 +78,7 @@ func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error)
 	}
 	s.recorder, s.drift = inventory.RecorderFor(ctx, s.owner), drift.Begin(ctx, s.owner)
 	s.stage = preview.From(ctx)
-	s.values = carry.ValuesOf(ctx)
+	s.Trace(ctx)
 	s.ctx, s.end = context.WithCancel(g.ctx)
 	return s, nil
 }
@@ -144,6 +145,10 @@ func (s *Session) Config() (*rest.Config, error) {
 		TLSClientConfig: rest.TLSClientConfig{CAData: s.proxy.certificate},
 	}, nil
 }
+
+// Trace has the later requests of subprocesses carry the values of ctx, such as its span.
+// The runners of this module call it when they start a process.
+func (s *Session) Trace(ctx context.Context) { s.traced.Store(new(context.WithoutCancel(ctx))) }
 
 // Mask hides the values of the Secrets that the session has seen, raw and in
 // base64. Values shorter than four bytes are hidden only in base64.

@@ -36,8 +36,6 @@ type encoder struct {
 	// refused has what was left out, and warnings what was passed with a loss.
 	refused  []*RefusedError
 	warnings []string
-	// withheld has the keys of the spec that would control Ansible.
-	withheld []string
 
 	// path leads to the value in hand, by keys (strings) and indexes (ints).
 	path []any

@@ -9,14 +9,6 @@ import (
 	"github.com/playloop-io/playloop/internal/text"
 )
 
-// Each describe method masks what came from the run, and leaves the fixed words, the file and the line.
-var (
-	_ = redact.Frame((*TaskError).describe)
-	_ = redact.Frame((*SourceError).describe)
-	_ = redact.Frame((*ImportError).describe)
-	_ = redact.Frame((*RefusedError).describe)
-)
-
 // ErrNoHosts means that no play had a host to run on.
 var ErrNoHosts = redact.Errorf("no hosts matched: check the play's hosts pattern against the inventory")
 
@@ -32,30 +24,31 @@ type TaskError struct {
 	Err error
 }
 
-func (e *TaskError) Error() string { return e.describe(redact.None) }
+func (e *TaskError) Error() string { return e.Masked(redact.None) }
 
-func (e *TaskError) describe(m redact.Masker) string {
-	where := fmt.Sprintf("task %q", text.Cut(m.Mask(e.Task.Name), 100))
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *TaskError) Masked(mask func(string) string) string {
+	where := fmt.Sprintf("task %q", text.Cut(mask(e.Task.Name), 100))
 	if e.Item != "" {
-		where += ", item " + text.Cut(m.Mask(e.Item), 80)
+		where += ", item " + text.Cut(mask(e.Item), 80)
 	}
 	if e.Unreachable {
-		where += ", unreachable host " + maskHost(m, e.Host)
+		where += ", unreachable host " + maskHost(mask, e.Host)
 	} else if e.Host != "" {
-		where += ", host " + maskHost(m, e.Host)
+		where += ", host " + maskHost(mask, e.Host)
 	}
 	if e.Task.File != "" {
 		where += fmt.Sprintf(", %s:%d", e.Task.File, e.Task.Line)
 	}
-	return fmt.Sprintf("%s (%s)", brief(redact.Text(m, e.Err)), where)
+	return fmt.Sprintf("%s (%s)", brief(redact.Text(redact.Func(mask), e.Err)), where)
 }
 
 // maskHost leaves the one name that is ours, which many a Secret holds too.
-func maskHost(m redact.Masker, host string) string {
+func maskHost(mask func(string) string, host string) string {
 	if host == "localhost" {
 		return host
 	}
-	return m.Mask(host)
+	return mask(host)
 }
 
 func (e *TaskError) Unwrap() error { return e.Err }
@@ -67,10 +60,11 @@ type SourceError struct {
 	Message string
 }
 
-func (e *SourceError) Error() string { return e.describe(redact.None) }
+func (e *SourceError) Error() string { return e.Masked(redact.None) }
 
-func (e *SourceError) describe(m redact.Masker) string {
-	return fmt.Sprintf("%s (%s:%d)", brief(m.Mask(e.Message)), e.File, e.Line)
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *SourceError) Masked(mask func(string) string) string {
+	return fmt.Sprintf("%s (%s:%d)", brief(mask(e.Message)), e.File, e.Line)
 }
 
 // ImportError is a Python package that an interpreter lacks.
@@ -81,21 +75,22 @@ type ImportError struct {
 	Interpreter, Host string
 }
 
-func (e *ImportError) Error() string { return e.describe(redact.None) }
+func (e *ImportError) Error() string { return e.Masked(redact.None) }
 
-func (e *ImportError) describe(m redact.Masker) string {
-	wanted, aside := m.Mask(e.Package), ""
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *ImportError) Masked(mask func(string) string) string {
+	wanted, aside := mask(e.Package), ""
 	if e.Version != "" {
-		wanted += " >= " + m.Mask(e.Version)
-		aside = fmt.Sprintf("; %s is the version of the package, not of the cluster", m.Mask(e.Version))
+		wanted += " >= " + mask(e.Version)
+		aside = fmt.Sprintf("; %s is the version of the package, not of the cluster", mask(e.Version))
 	} else if e.Package == "kubernetes" {
 		aside = "; this is about the package, not the cluster or its version"
 	}
 	return fmt.Sprintf(
 		"the Python package %s is missing from the interpreter %s on host %s: install it there with `%[2]s -m pip install`, or choose another with ansible_python_interpreter%[4]s",
 		wanted,
-		m.Mask(e.Interpreter),
-		maskHost(m, e.Host),
+		mask(e.Interpreter),
+		maskHost(mask, e.Host),
 		aside,
 	)
 }
@@ -107,12 +102,13 @@ type RefusedError struct {
 	Reason    string
 }
 
-func (e *RefusedError) Error() string { return e.describe(redact.None) }
+func (e *RefusedError) Error() string { return e.Masked(redact.None) }
 
-func (e *RefusedError) describe(m redact.Masker) string {
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *RefusedError) Masked(mask func(string) string) string {
 	if e.Key == "" {
-		return fmt.Sprintf("%s %s", short(m.Mask(e.Path)), e.Reason)
+		return fmt.Sprintf("%s %s", short(mask(e.Path)), e.Reason)
 	}
-	place := cmp.Or(m.Mask(e.Path), "the object")
-	return fmt.Sprintf("the key %q in %s %s", short(m.Mask(e.Key)), short(place), e.Reason)
+	place := cmp.Or(mask(e.Path), "the object")
+	return fmt.Sprintf("the key %q in %s %s", short(mask(e.Key)), short(place), e.Reason)
 }

@@ -93,7 +93,8 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 	var inventoryFile string
 	if project.peer != nil {
 		var remove func()
-		if inventoryFile, remove, err = project.peer.place(req.Object); err != nil {
+		inventoryFile, remove, err = project.peer.place(req.Object)
+		if err != nil {
 			return runner.Result{}, err
 		}
 		defer remove()
@@ -106,7 +107,7 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 	project.discovery.lend(workspace)
 	progress := &progress{
 		project: project, workspace: workspace.Dir, transcript: p.options.Transcript,
-		mask: redact.From(ctx, req.Cluster),
+		mask: redact.For(req.Mask, req.Cluster),
 	}
 	job := subprocess.Job{Request: req, Args: args, Workspace: workspace, Dir: project.dir, Inspect: progress.inspect}
 	outcome, err := job.Run(ctx, project.launcher(source))
@@ -117,13 +118,17 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 
 	res := outcome.Reply.Result()
 	res.Summary = progress.summary
-	if res.Pending = res.Pending && req.Finalizer != ""; res.Pending {
+	res.Pending = res.Pending && req.Finalizer != ""
+	if res.Pending {
 		res.Message = "The cleanup has asked to run again"
 	}
-	if ctx.Err() != nil && err != nil { // what the role had said does not explain that
-		return res, err
+	if ctx.Err() == nil || err == nil { // what the role had said does not explain an interruption
+		res, err = results.addTo(res, err, progress.mask)
 	}
-	return results.addTo(res, err, progress.mask)
+	res.Warnings = p.withheldWarnings(req.Object)
+	res.Incomplete = append(res.Incomplete, progress.whyIncomplete()...)
+	res.ReachedEnd = res.RequeueAfter > 0 // an early end is among the gaps
+	return res, err
 }
 
 // prepare writes the run's files, and returns the command line. No text of the object is on it.
@@ -134,7 +139,7 @@ func (p *Play) prepare(
 	w *subprocess.Workspace,
 	inventoryFile string,
 ) ([]string, error) {
-	layers, warnings, err := p.variables(ctx, req)
+	layers, warnings, err := p.variables(req)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,8 @@ func (f resultFile) addTo(res runner.Result, failure error, mask redact.Masker) 
 	}
 	own := said.Result()
 	own.Summary, own.Pending = res.Summary, own.Pending || res.Pending
-	if own.Message = cmp.Or(mask.Mask(own.Message), res.Message); res.Outputs != nil {
+	own.Message = cmp.Or(mask.Mask(own.Message), res.Message)
+	if res.Outputs != nil {
 		maps.Copy(res.Outputs, own.Outputs)
 		own.Outputs = res.Outputs
 	}

@@ -42,7 +42,7 @@ func TestVerdictAndResultThatARoleGives(t *testing.T) {
 		Outputs: fields{"old": int64(1), "run": fields{
 			"id": "id", "attempt": int64(3), "finalizer": "x.io/f", "preview": false, "cause": fields{"reason": "drift", "object": "Pod p"},
 		}},
-		Pending: true, Message: "soon", Reason: "Waiting", RequeueAfter: 90 * time.Second,
+		Pending: true, Message: "soon", Reason: "Waiting", RequeueAfter: 90 * time.Second, ReachedEnd: true,
 	})
 	tc.Must(t, commonProject(t).Check(t.Context(), play))
 

@@ -1,7 +1,6 @@
 package ansible
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/speckeys"
 	"github.com/playloop-io/playloop/runner"
 )
@@ -26,7 +24,7 @@ type layer struct {
 }
 
 // variables returns the layers, weakest first.
-func (p *Play) variables(ctx context.Context, req runner.Request) (layers []layer, warnings []string, err error) {
+func (p *Play) variables(req runner.Request) (layers []layer, warnings []string, err error) {
 	object, err := decoded(req.Object)
 	if err != nil {
 		return nil, nil, reconcile.TerminalError(fmt.Errorf("the object has no JSON form: %w", err))
@@ -37,7 +35,6 @@ func (p *Play) variables(ctx context.Context, req runner.Request) (layers []laye
 	}
 	e := &encoder{trusted: p.options.TrustTemplates, evaluatesKeys: p.project.ansible.minor < 19}
 	fromObject := p.objectVariables(e, req, object)
-	carry.Withhold(ctx, e.withheld)
 	e.trusted = false
 	fromRequest := e.fields(given, "Vars", 1, nil)
 
@@ -94,7 +91,7 @@ func (p *Play) withoutAnsibleKeys(e *encoder, spec map[string]any) map[string]an
 	for _, key := range slices.Sorted(maps.Keys(spec)) {
 		if why := speckeys.WhyWithheld(key, p.options.KeepCase, p.options.AllowAnsibleVars); why != "" {
 			delete(kept, key)
-			e.withheld, e.warnings = append(e.withheld, key), append(e.warnings, why)
+			e.warnings = append(e.warnings, why)
 		}
 	}
 	return kept

@@ -32,6 +32,7 @@ type progress struct {
 	failed []events.TaskFinished
 	// recovered is the last failure that was rescued or cleared.
 	recovered *events.TaskFinished
+	gaps      subprocess.Gaps
 }
 
 func (p *progress) inspect(event events.Event) events.Event {
@@ -46,6 +47,7 @@ func (p *progress) inspect(event events.Event) events.Event {
 	case events.TaskFinished:
 		event.Task, event.Message = p.shorten(event.Task), p.project.relative(event.Message)
 		p.note(event)
+		p.gaps.AddFailure(event)
 		return event
 	case events.Output:
 		if event.Stream == "stdout" && !p.transcript { // only what -v says of Ansible itself
@@ -54,12 +56,16 @@ func (p *progress) inspect(event events.Event) events.Event {
 	case events.Summary:
 		p.summary, p.running = event, nil
 	case events.Unknown:
+		if p.noteGap(event) {
+			return nil
+		}
 		if event.Type == "errorsCleared" {
 			p.clear(event.Raw)
 			return nil
 		}
 		if event.Type == "noHosts" {
 			p.emptyPlays++
+			p.gaps.Add(fmt.Sprintf("the play %q had no hosts", p.play))
 			return events.Output{Stream: "stderr", Text: fmt.Sprintf("no hosts matched in the play %q", p.play)}
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/playloop-io/playloop/events"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/runner"
@@ -58,16 +59,15 @@ type ExitError struct {
 	Stderr string
 }
 
-var _ = redact.Frame((*ExitError).describe)
+func (e *ExitError) Error() string { return e.Masked(redact.None) }
 
-func (e *ExitError) Error() string { return e.describe(redact.None) }
-
-func (e *ExitError) describe(m redact.Masker) string {
+// Masked is Error, with mask applied to the parts that came from the run.
+func (e *ExitError) Masked(mask func(string) string) string {
 	ending := fmt.Sprintf("%s %v", filepath.Base(e.Path), supervise.Exit{Code: e.Code, Signal: e.Signal})
 	if e.Stderr == "" {
 		return ending + " and printed no error"
 	}
-	return fmt.Sprintf("%s (%s)", m.Mask(e.Stderr), ending)
+	return fmt.Sprintf("%s (%s)", mask(e.Stderr), ending)
 }
 
 // Validate reports an executable or a working directory that is missing.
@@ -108,18 +108,25 @@ func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, e
 	if req.Cluster != nil {
 		workspace.AddPythonSite()
 	}
+	var gaps subprocess.Gaps
 	job := subprocess.Job{
 		Request:   req,
 		Args:      append([]string{path}, c.Args...),
 		Workspace: workspace,
 		Dir:       c.Dir,
 		Stdin:     stdin,
+		Inspect: func(event events.Event) events.Event {
+			gaps.AddFailure(event)
+			return event
+		},
 	}
 	outcome, err := job.Run(ctx, supervise.Run)
 	if err != nil {
 		return runner.Result{}, err
 	}
-	return outcome.Reply.Result(), failure.Explain(c.verdict(ctx, outcome))
+	res := outcome.Reply.Result()
+	res.Incomplete = append(res.Incomplete, gaps.All...)
+	return res, failure.Explain(c.verdict(ctx, outcome))
 }
 
 func (c *Command) verdict(ctx context.Context, outcome subprocess.Outcome) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/playloop-io/playloop/internal/redact"
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/runner/command"
 )
@@ -109,10 +110,26 @@ func TestSecretsAreMaskedWithoutTheCluster(t *testing.T) {
 	for _, value := range []string{"hunter2", "status"} {
 		secrets.Add([]byte(value))
 	}
-	res, seen, err := sh(redact.Into(t.Context(), &secrets),
-		`echo '{"type":"result","message":"for hunter2"}' >&3; echo hunter2 is wrong >&2; exit 3`)
-	if shown := fmt.Sprint(res, seen, err); strings.Contains(shown, "hunter2") {
+	var seen reconcilertest.Recorder
+	const script = `echo '{"type":"result","message":"for hunter2"}' >&3; echo hunter2 is wrong >&2; exit 3`
+	req := runner.Request{Object: tc.Widget("shop", "web", nil), Observer: &seen, Mask: secrets.Mask}
+	res, err := command.New("sh", "-c", script).Run(t.Context(), req)
+	if shown := fmt.Sprint(res, seen.Events(), err); strings.Contains(shown, "hunter2") {
 		t.Errorf("the secret is in: %s", shown)
 	}
 	tc.Equal(t, redact.Error(&secrets, err).Error(), "******** is wrong (sh exited with status 3)")
+}
+
+func TestACommandSaysWhetherItsRunWasWhole(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"type":"result"}`:                                                   "[]",
+		`{"type":"result","incomplete":["no DNS"]}`:                           "[no DNS]",
+		`{"type":"result","requeueAfter":"5s"}`:                               "may have returned early",
+		`{"type":"result","requeueAfter":"5s","reachedEnd":true}`:             "[]",
+		`{"type":"taskFinished","task":{"name":"Probe"},"outcome":"ignored"}`: `the task "Probe" failed`,
+	} {
+		res, _, err := sh(t.Context(), "echo '"+line+"' >&3")
+		tc.Must(t, err)
+		tc.Contains(t, res.WhyIncomplete(), want)
+	}
 }

@@ -59,8 +59,6 @@ type Outcome struct {
 	Result  runner.Result
 	Err     error
 	Backoff func() backoff.BackOff
-	// LongestPoll, if not zero, caps a wait that comes from the back-off of a pending run.
-	LongestPoll time.Duration
 	// Spread, from 0 to 1, lengthens the resync period by up to a tenth.
 	Spread float32
 }
@@ -216,7 +214,7 @@ func (s *State) Finish(o Outcome, now time.Time) Verdict {
 		s.retry = nil
 	case s.wait == 0:
 		s.wait, _ = s.retry.polls.Next(o.Backoff)
-		s.wait = min(s.wait, cmp.Or(o.LongestPoll, s.wait))
+		s.wait = min(s.wait, cmp.Or(max(o.Result.MaxWait, 0), s.wait))
 	}
 	s.phase, s.endedAt, s.spread, s.running = phase.Of(o.Result, o.Err), now, o.Spread, false
 	s.streaks.finish(now)

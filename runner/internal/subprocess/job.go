@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/playloop-io/playloop/events"
-	"github.com/playloop-io/playloop/internal/carry"
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/internal/text"
 	"github.com/playloop-io/playloop/runner"
@@ -41,6 +40,9 @@ type Job struct {
 	Inspect func(events.Event) events.Event
 }
 
+// traceable is a gateway's session.
+type traceable interface{ Trace(context.Context) }
+
 // Outcome is all that a process left.
 type Outcome struct {
 	Exit  supervise.Exit
@@ -59,7 +61,9 @@ func (j Job) Run(ctx context.Context, launch Launcher) (Outcome, error) {
 	if j.Workspace.err != nil {
 		return Outcome{}, TempError(j.Workspace.err)
 	}
-	carry.Lend(ctx)
+	if session, ok := j.Request.Cluster.(traceable); ok {
+		session.Trace(ctx) // middleware may have started a span since the session was opened
+	}
 	ours, theirs, err := pipes()
 	if err != nil {
 		return Outcome{}, err
@@ -69,7 +73,7 @@ func (j Job) Run(ctx context.Context, launch Launcher) (Outcome, error) {
 		tail    lastLines
 		readers sync.WaitGroup
 		stream  = make(chan events.Event, 16)
-		mask    = redact.From(ctx, j.Request.Cluster)
+		mask    = redact.For(j.Request.Mask, j.Request.Cluster)
 	)
 	readers.Go(func() { _, _ = ours[0].Write(j.Stdin); _ = ours[0].Close() }) // a process need not read it
 	readers.Go(func() { readOutput(ours[1], "stdout", stream, func(string) {}) })
@@ -159,7 +163,8 @@ func readOutput(r io.Reader, name string, stream chan<- events.Event, keep func(
 		}
 		stream <- events.Output{Stream: name, Text: content}
 		// Each line costs a log entry, however short it is.
-		if budget -= max(len(content), 128); budget <= 0 {
+		budget -= max(len(content), 128)
+		if budget <= 0 {
 			stream <- events.Output{Stream: name, Text: fmt.Sprintf("the rest of %s is over the limit of %d MiB%s", name, maxOutput>>20, text.CutMark)}
 		}
 	}

@@ -49,20 +49,21 @@ type Reply struct {
 	RequeueAfter     metav1.Duration    `json:"requeueAfter"`
 	Reason           string             `json:"reason"`
 	RemoveConditions []string           `json:"removeConditions"`
+	Incomplete       []string           `json:"incomplete"`
+	ReachedEnd       bool               `json:"reachedEnd"`
 	Error            string             `json:"error"`
 	Terminal         bool               `json:"terminal"`
 }
 
 // Add takes one line. It is strict, since a misspelt "pending" would let a finalizer go. It keeps integers exact.
 func (r *Reply) Add(line []byte) error {
-	earlier, removed := r.Conditions, r.RemoveConditions
-	r.Conditions, r.RemoveConditions = nil, nil // or the decoder would write over them
+	earlier := *r
+	r.Conditions, r.RemoveConditions, r.Incomplete = nil, nil, nil // or the decoder would write over them
 	unknown, err := strictjson.UnmarshalStrict(line, r, strictjson.DisallowUnknownFields)
-	earlier = slices.DeleteFunc(
-		earlier,
-		func(c metav1.Condition) bool { return slices.Contains(r.RemoveConditions, c.Type) },
-	)
-	r.Conditions, r.RemoveConditions = append(earlier, r.Conditions...), append(removed, r.RemoveConditions...)
+	isRemoved := func(c metav1.Condition) bool { return slices.Contains(r.RemoveConditions, c.Type) }
+	r.Conditions = append(slices.DeleteFunc(earlier.Conditions, isRemoved), r.Conditions...)
+	r.RemoveConditions = append(earlier.RemoveConditions, r.RemoveConditions...)
+	r.Incomplete = append(earlier.Incomplete, r.Incomplete...)
 	return errors.Join(append(unknown, err)...)
 }
 
@@ -71,5 +72,6 @@ func (r Reply) Result() runner.Result {
 	return runner.Result{
 		Status: r.Status, Conditions: r.Conditions, RemoveConditions: r.RemoveConditions, Outputs: r.Outputs,
 		Pending: r.Pending, Message: r.Message, Reason: r.Reason, RequeueAfter: r.RequeueAfter.Duration,
+		Incomplete: r.Incomplete, ReachedEnd: r.ReachedEnd,
 	}
 }

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from ansible.plugins.callback import CallbackBase
 sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
 try:
     from playloop.callback.causes import explain
+    from playloop.callback.gaps import hides_failure, is_ending, task_filter
     from playloop.callback.internals import hosts_cleared_by, is_in_rescued_block, parts, queue_manager, short_name
     from playloop.callback.text import MAX_LABEL, MAX_MESSAGE, as_text, cut, plain
     from playloop.callback.variables import distrust_hostvars, offer_meta
@@ -48,6 +50,8 @@ class CallbackModule(CallbackBase):
         self._in_rescued_block: dict[tuple[str, str], bool] = {}
         self._cleared: list[str] = []
         self._requeue: float | None = None
+        self._visits: Counter[str] = Counter()
+        self._ending: str | None = None
         if not self.disabled:
             os.set_inheritable(EVENTS_FD, False)
             offer_meta()
@@ -58,7 +62,12 @@ class CallbackModule(CallbackBase):
         while line:
             line = line[os.write(EVENTS_FD, line) :]
 
+    def v2_playbook_on_start(self, playbook: Any) -> None:
+        if flags := task_filter():
+            self._send("filtered", flags=cut(flags, MAX_LABEL))
+
     def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._confirm_meta()
         self._send("playStarted", name=cut(play.get_name(), MAX_LABEL))
 
     def v2_playbook_on_no_hosts_matched(self) -> None:
@@ -71,11 +80,20 @@ class CallbackModule(CallbackBase):
         self._begin(task)
 
     def _begin(self, task: Any) -> None:
-        # A meta task reports only that it was skipped, so its effect is certain when the next task begins.
+        self._confirm_meta()
+        self._cleared = hosts_cleared_by(task)
+        if is_ending(task):
+            self._ending = str(task.get_path())
+            self._visits[self._ending] += 1
+        self._send("taskStarted", task=describe(task))
+
+    def _confirm_meta(self) -> None:
+        """A meta task reports only that it was skipped, so its effect is certain once something else begins."""
         if self._cleared:
             self._send("errorsCleared", hosts=self._cleared)
-        self._cleared = hosts_cleared_by(task)
-        self._send("taskStarted", task=describe(task))
+        if self._ending is not None:
+            self._send("endedEarly", visit=self._visits[self._ending])
+        self._cleared, self._ending = [], None
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
         self._started[host.name, task._uuid] = time.monotonic()
@@ -85,6 +103,7 @@ class CallbackModule(CallbackBase):
     def v2_runner_item_on_ok(self, result: Any) -> None:
         host, task, data = parts(result)
         self._note_requeue(task, data)
+        self._note_hidden_failure(task, data)
         if text := printed(task, data):
             self._items.setdefault((host.name, task._uuid), []).append((None, text))
 
@@ -96,12 +115,13 @@ class CallbackModule(CallbackBase):
     def v2_runner_on_ok(self, result: Any) -> None:
         host, task, data = parts(result)
         self._note_requeue(task, data)
+        self._note_hidden_failure(task, data)
         items = self._items.get((host.name, task._uuid))
         message = "\n".join(text for _, text in items) if items else printed(task, data)
         self._finish(result, "changed" if data.get("changed") else "ok", message=cut(message, MAX_MESSAGE))
 
     def v2_runner_on_skipped(self, result: Any) -> None:
-        self._cleared = []
+        self._cleared, self._ending = [], None
         self._finish(result, "skipped")
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
@@ -131,6 +151,10 @@ class CallbackModule(CallbackBase):
         took = int((now - self._started.pop(key, now)) * 1e9)
         self._send("taskFinished", task=describe(task), host=host.name, outcome=outcome, nanoseconds=took, **fields)
 
+    def _note_hidden_failure(self, task: Any, data: Mapping[str, Any]) -> None:
+        if hides_failure(task, data):
+            self._send("failureHidden")
+
     def _note_requeue(self, task: Any, data: Mapping[str, Any]) -> None:
         if short_name(task) != "requeue_after" or "results" in data:
             return
@@ -139,6 +163,8 @@ class CallbackModule(CallbackBase):
         self._requeue = wait if self._requeue is None else min(wait, self._requeue)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
+        self._cleared = []  # Ansible's verdict already stands
+        self._confirm_meta()
         hosts = {host: stats.summarize(host) for host in stats.processed}
         self._send("summary", hosts={h: {ours: n[theirs] for ours, theirs in COUNTS.items()} for h, n in hosts.items()})
         outputs: dict[str, Any] = {}

@@ -75,6 +75,7 @@ ARGUMENTS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "message": ("message", text),
     "reason": ("reason", matching(REASON, "one word such as WaitingForDatabase")),
     "requeue_after": ("requeueAfter", matching(DURATION, "a duration such as 30s, 5m or 1h30m")),
+    "incomplete": ("incomplete", lambda value: [text(value)]),
     "error": ("error", text),
     "terminal": ("terminal", flag),
 }

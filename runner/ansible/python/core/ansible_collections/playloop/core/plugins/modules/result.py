@@ -35,6 +35,9 @@ options:
   requeue_after:
     description: Asks for another run after a duration such as C(30s) or C(1h30m).
     type: str
+  incomplete:
+    description: Says why the run has not done all its work, so that pruning spares what it left out.
+    type: str
   error:
     description: Fails the task and the run with exactly this message. No rescue takes that back.
     type: str
