@@ -97,6 +97,10 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 		return nil, err
 	}
 	p.extendPaths()
+	if names := p.env.KubeconfigOverrides(); len(names) > 0 {
+		log.FromContext(ctx).Info("Warning: Runs that go through the gateway do not get these variables: "+
+			"to reach another cluster, give the task its host or kubeconfig", "variables", names)
+	}
 	if cfg.OperatorInventory && len(p.ansible.Inventory) == 0 {
 		p.peer = newPeerInventory(log.FromContext(ctx))
 	}

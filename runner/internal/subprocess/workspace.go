@@ -41,8 +41,7 @@ func NewWorkspace(req runner.Request, parent string, env Env) (*Workspace, error
 	w := &Workspace{Dir: folder.Path, folder: folder}
 	w.Env = env.With("TMPDIR", w.Mkdir("tmp"))
 	if kubeconfig != nil {
-		file := w.Write("kubeconfig", kubeconfig)
-		w.Env = w.Env.With("KUBECONFIG", file).With("K8S_AUTH_KUBECONFIG", file).bypassingProxy()
+		w.Env = w.Env.withKubeconfig(w.Write("kubeconfig", kubeconfig))
 	}
 	return w, nil
 }
