@@ -164,6 +164,10 @@ func (p *Play) prepare(
 	for _, tag := range p.options.SkipTags {
 		args = append(args, "--skip-tags="+tag)
 	}
+	if !p.project.ansible.SetsForceHandlers {
+		// A retry finds nothing left to change, and so would never notify the handlers. A play's own keyword wins.
+		args = append(args, "--force-handlers")
+	}
 	if req.Preview { // it is all that protects what the gateway does not see
 		args = append(args, "--check")
 	}

@@ -36,6 +36,8 @@ type installation struct {
 	StdoutCallback, Interpreter, SSHArgs                 string
 	// Util is the folder of the user's own operator_sdk.util.
 	Util string
+	// SetsForceHandlers is true if ansible.cfg or the environment has force_handlers, with either value.
+	SetsForceHandlers bool
 
 	MissingImports     map[string]string
 	MissingCollections []string

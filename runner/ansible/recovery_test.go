@@ -134,7 +134,7 @@ func TestVerdictsAfterEachWayToRecover(t *testing.T) {
 			if os.Getenv("PLAYLOOP_ENGINE") != string(ansible.Process) && c.blames != varies {
 				return
 			}
-			stock := exec.CommandContext(t.Context(), "ansible-playbook", name+".yml")
+			stock := exec.CommandContext(t.Context(), "ansible-playbook", "--force-handlers", name+".yml")
 			stock.Dir, stock.Env = dir, append(os.Environ(), inventory)
 			if out, err := stock.CombinedOutput(); (err == nil) != (got.err == nil) {
 				t.Errorf("ansible-playbook ended with %v:\n%s", err, out)

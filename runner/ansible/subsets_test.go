@@ -25,6 +25,7 @@ var subsets = map[string][]func(*testing.T){
 		TestFailureForEachWrongArgumentOfTheResult,
 
 		TestVerdicts, TestVerdictOfRequeueAfter, TestVerdictsAfterEachWayToRecover, TestVerdictAndResultThatARoleGives,
+		TestAFailureLosesNoHandler,
 		TestWhatCutsAPlayShort,
 
 		TestShortcutsChangeNoResult, TestCompiledTemplatesFollowTheProjectsPlugins, TestCheckAcceptsWhateverRuns,

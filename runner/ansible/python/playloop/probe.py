@@ -18,6 +18,7 @@ def main(needs: dict[str, Any]) -> None:
     loader.init_plugin_loader()
     loader.connection_loader.get("ssh", class_only=True)  # defines its options
     inventory, origin = C.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
+    _, handlers_origin = C.config.get_config_value_and_origin("DEFAULT_FORCE_HANDLERS")
     report = {
         "version": __version__,
         "interpreterPath": sys.executable,
@@ -30,6 +31,7 @@ def main(needs: dict[str, Any]) -> None:
         "inventory": inventory if str(origin).startswith("env") else [],
         "interpreter": C.config.get_config_value("INTERPRETER_PYTHON"),
         "sshArgs": C.config.get_config_value("ssh_args", plugin_type="connection", plugin_name="ssh"),
+        "setsForceHandlers": handlers_origin != "default",
         "util": collection_dir("operator_sdk.util"),
         "missingImports": {name: why for name in needs["imports"] or () if (why := import_problem(name))},
         "missingCollections": [name for name in needs["collections"] or () if not collection_dir(name)],
