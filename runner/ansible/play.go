@@ -106,7 +106,7 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 	results := newResultFile(workspace)
 	project.discovery.lend(workspace)
 	progress := &progress{
-		project: project, workspace: workspace.Dir, transcript: p.options.Transcript,
+		project: project, workspace: workspace, transcript: p.options.Transcript,
 		mask: redact.For(req.Mask, req.Cluster),
 	}
 	job := subprocess.Job{Request: req, Args: args, Workspace: workspace, Dir: project.dir, Inspect: progress.inspect}

@@ -20,7 +20,7 @@ import (
 // progress follows the events of a run, to say in the end what went wrong.
 type progress struct {
 	project    *Project
-	workspace  string
+	workspace  *subprocess.Workspace
 	transcript bool
 	mask       redact.Masker
 
@@ -97,7 +97,7 @@ func (p *progress) clear(event []byte) {
 }
 
 func (p *progress) shorten(task events.Task) events.Task {
-	if strings.HasPrefix(task.File, p.workspace) { // the playbook around a role is nobody's to edit
+	if strings.HasPrefix(task.File, p.workspace.Dir) { // the playbook around a role is nobody's to edit
 		task.File, task.Line = "", 0
 	}
 	task.File = p.project.relative(task.File)
@@ -111,7 +111,10 @@ var errKilled = redact.Errorf("the process that ran the task was killed: see whe
 func (p *progress) verdict(ctx context.Context, outcome subprocess.Outcome) error {
 	switch {
 	case !outcome.Exit.Success() || p.summary.Hosts == nil:
-		return p.failure(ctx, outcome)
+		if ctx.Err() != nil {
+			return p.during(context.Cause(ctx))
+		}
+		return p.explainDisk(p.failure(outcome))
 	case p.plays == p.emptyPlays:
 		return ErrNoHosts
 	case outcome.Reply.Error != "":
@@ -122,10 +125,8 @@ func (p *progress) verdict(ctx context.Context, outcome subprocess.Outcome) erro
 	return nil
 }
 
-func (p *progress) failure(ctx context.Context, outcome subprocess.Outcome) error {
+func (p *progress) failure(outcome subprocess.Outcome) error {
 	switch {
-	case ctx.Err() != nil:
-		return p.during(context.Cause(ctx))
 	case len(p.failed) > 0:
 		return taskError(p.failed[0])
 	case outcome.Exit.Signal != 0, strings.Contains(outcome.UnmaskedStderr, "A worker was found in a dead state"):
@@ -164,12 +165,12 @@ func (p *progress) abortion(outcome subprocess.Outcome) error {
 		if stderr != "" {
 			ending = redact.Errorf("%s: %w", subprocess.Ending(shown(stderr), 500), ending)
 		}
-		return explainDisk(p.during(ending))
+		return p.during(ending)
 	}
 	message := jsonAttempt.ReplaceAllString(stderr[marks[len(marks)-1][1]:], "")
 	places := errorPlace.FindAllStringSubmatch(message, -1)
 	if places == nil {
-		return explainDisk(p.during(errors.New(brief(oneLine(shown(message))))))
+		return p.during(errors.New(brief(oneLine(shown(message)))))
 	}
 	place := places[len(places)-1] // the innermost cause
 	file := cmp.Or(place[1], place[3])
@@ -181,8 +182,12 @@ func (p *progress) abortion(outcome subprocess.Outcome) error {
 	return &SourceError{File: p.project.relative(file), Line: line, Message: oneLine(shown(message))}
 }
 
-func explainDisk(err error) error {
-	if isDiskFull(err) {
+// explainDisk names the temporary folder if that is full, or was until Ansible removed the file that did not fit.
+func (p *progress) explainDisk(err error) error {
+	// What a task says of a full disk may also be about its destination, or another host.
+	isAboutOurs := len(p.failed) == 0 ||
+		strings.Contains(err.Error(), "temp file") || strings.Contains(err.Error(), p.workspace.Dir)
+	if isDiskFull(err) && isAboutOurs || p.workspace.IsFull() {
 		return subprocess.TempError(err)
 	}
 	return err

@@ -126,10 +126,10 @@ func (c *Command) Run(ctx context.Context, req runner.Request) (runner.Result, e
 	}
 	res := outcome.Reply.Result()
 	res.Incomplete = append(res.Incomplete, gaps.All...)
-	return res, failure.Explain(c.verdict(ctx, outcome))
+	return res, failure.Explain(c.verdict(ctx, outcome, workspace))
 }
 
-func (c *Command) verdict(ctx context.Context, outcome subprocess.Outcome) error {
+func (c *Command) verdict(ctx context.Context, outcome subprocess.Outcome, workspace *subprocess.Workspace) error {
 	var err error
 	switch name := redact.Own(filepath.Base(c.Path)); {
 	case !outcome.Exit.Success() && ctx.Err() != nil:
@@ -142,6 +142,9 @@ func (c *Command) verdict(ctx context.Context, outcome subprocess.Outcome) error
 			Code:   outcome.Exit.Code,
 			Signal: outcome.Exit.Signal,
 			Stderr: subprocess.Ending(outcome.Stderr, maxStderr),
+		}
+		if workspace.IsFull() {
+			err = subprocess.TempError(err)
 		}
 	case outcome.Garbled != nil:
 		return redact.Errorf("%s wrote something to descriptor 3 that is neither an event nor a result: %w",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -102,6 +103,26 @@ func TestNothingOutlivesARun(t *testing.T) {
 	_, alive := tc.Inspect(escaped[0].PID)
 	if files, _ := os.ReadDir(os.TempDir()); alive || len(tc.Tree(os.Getpid())) != 1 || len(files) != 0 {
 		t.Errorf("left: %v, %v", tc.Tree(os.Getpid()), files)
+	}
+}
+
+func TestAFailureNamesATemporaryFolderThatIsFull(t *testing.T) {
+	if os.Getenv("IN_A_SMALL_FOLDER") != "" { // this test, started again below
+		_, _, err := sh(t.Context(), "exit 1")
+		tc.Equal(t, fmt.Sprint(err), "sh exited with status 1 and printed no error")
+		for _, fill := range []string{`cat /dev/zero >"$TMPDIR/file"`, `cd "$TMPDIR" && touch $(seq 200)`} {
+			_, _, err = sh(t.Context(), fill+" 2>/dev/null")
+			tc.Contains(t, err, "the temporary folder "+os.TempDir()+" is full", "sh exited with status 1")
+		}
+		return
+	}
+	tc.NeedsTools(t)
+	const mount = `mount -t tmpfs -o size=8m,nr_inodes=100 none "$TMPDIR" && exec "$@"`
+	again := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount", "sh", "-c", mount, "-",
+		os.Args[0], "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), "IN_A_SMALL_FOLDER=1", "TMPDIR="+t.TempDir())
+	if out, err := again.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
 	}
 }
 

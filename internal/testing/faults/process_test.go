@@ -178,6 +178,32 @@ func TestAsPID1WithASmallTemporaryFolder(t *testing.T) {
 	s.Await(widget, "Ready", metav1.ConditionTrue)
 }
 
+func TestATemporaryFolderThatIsNearlyFullIsNamed(t *testing.T) {
+	s, temp := newScene(t), t.TempDir()
+	// The variable has the warm engine write the module to a file, as the other engine does.
+	tasks := fmt.Sprintf(`- {copy: {content: "{{ 'x' * size }}", dest: %s/copied}, environment: {PYTHONUTF8: 1}}`, s.project)
+	tc.Must(t, os.WriteFile(s.project+"/roles/r/tasks/main.yml", []byte(tasks), 0o600))
+	operator := shared.Get(t).Run(t, s.project, []string{"TMPDIR=" + temp, "WATCH_NAMESPACE=" + s.ns},
+		"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=64m none "$TMPDIR" && exec "$@"`, "-",
+		shared.Binary(t), "run", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--status=standard")
+	widget := tc.Widget(s.ns, "w", map[string]any{"size": int64(1)})
+	s.Put(widget)
+	s.Await(widget, "Ready", metav1.ConditionTrue)
+
+	inside := fmt.Sprintf("/proc/%d/root%s", operator.Process.Pid, temp)
+	// First the module does not fit. Then the content does not, and the folder has room again when the run ends.
+	for _, c := range []struct{ left, size int64 }{{48 << 10, 2}, {4 << 20, 6 << 20}} {
+		var disk syscall.Statfs_t
+		tc.Must(t, syscall.Statfs(inside, &disk))
+		tc.Must(t, os.WriteFile(inside+"/filler", make([]byte, int64(disk.Bavail)*int64(disk.Bsize)-c.left), 0o600))
+		s.Edit(widget, func() { widget.Object["spec"] = map[string]any{"size": c.size} })
+		message := s.Await(widget, "Ready", metav1.ConditionFalse).Message
+		tc.Contains(t, message, "the temporary folder "+temp+" is full", `task "copy"`)
+		tc.Must(t, os.Remove(inside+"/filler"))
+		s.Await(widget, "Ready", metav1.ConditionTrue)
+	}
+}
+
 func TestThreeShardsAndAStandby(t *testing.T) {
 	s := newScene(t)
 	start := func(who, shard string) *tc.Program {
