@@ -38,6 +38,7 @@ import (
 
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/reconciler"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/standin"
 )
 
 // Cluster is an API server for one test. Its own methods end the test at an
@@ -54,8 +55,11 @@ type Cluster struct {
 
 	t    testing.TB
 	fake bool
-	mu   sync.Mutex
-	log  strings.Builder
+	// admin is Config as it was at first.
+	admin   *rest.Config
+	standIn *standin.StandIn // nil unless the test has asked for one
+	mu      sync.Mutex
+	log     strings.Builder
 	// outcomes has, for each value of the run annotation, how the first run that saw it ended.
 	outcomes sync.Map
 }
@@ -65,13 +69,12 @@ type Cluster struct {
 func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster {
 	t.Helper()
 	quietRootLogger()
-	c := &Cluster{Config: config, Timeout: 2 * time.Minute, t: t}
+	c := &Cluster{Config: config, Timeout: 2 * time.Minute, t: t, admin: config}
 	var err error
 	c.Client, err = client.New(config, client.Options{Scheme: withBuiltIns(t, scheme)})
 	c.must(err)
 	t.Cleanup(func() {
-		if t.Failed() {
-			logged := c.Log()
+		if logged := c.Log(); t.Failed() && logged != "" {
 			t.Log("the operator's log ends:\n" + logged[max(0, len(logged)-20000):])
 		}
 	})
@@ -79,7 +82,8 @@ func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster
 }
 
 // Envtest starts etcd and kube-apiserver from KUBEBUILDER_ASSETS for this test,
-// with the CRDs in the given files or folders. Nothing collects garbage there.
+// with the CRDs in the given files or folders. Nothing collects garbage there, or runs Pods,
+// but see [Cluster.StandIn].
 func Envtest(t testing.TB, scheme *runtime.Scheme, crds ...string) *Cluster {
 	t.Helper()
 	quietRootLogger()
@@ -128,16 +132,16 @@ func (c *Cluster) Start(setup func(manager.Manager) error) (stop func()) {
 		Scheme:     c.Scheme(),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
-		Logger: funcr.New(func(_, line string) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.log.WriteString(line + "\n")
-		}, funcr.Options{}),
+		Logger:     c.logger(),
 	}
 	if c.Namespace != "" {
 		opts.Cache.DefaultNamespaces = map[string]cache.Config{c.Namespace: {}}
 	}
-	mgr, err := manager.New(c.Config, opts)
+	operator := rest.CopyConfig(c.Config)
+	if c.standIn != nil {
+		operator.Wrap(c.standIn.Wrap)
+	}
+	mgr, err := manager.New(operator, opts)
 	c.must(err)
 	c.must(setup(followingManager{mgr, &c.outcomes}))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -151,6 +155,14 @@ func (c *Cluster) Start(setup func(manager.Manager) error) (stop func()) {
 	})
 	c.t.Cleanup(stop)
 	return stop
+}
+
+func (c *Cluster) logger() logr.Logger {
+	return funcr.New(func(_, line string) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.log.WriteString(line + "\n")
+	}, funcr.Options{})
 }
 
 // Log returns what the managers have logged.
