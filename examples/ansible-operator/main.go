@@ -16,6 +16,7 @@ import (
 	"github.com/playloop-io/playloop/examples/ansible-operator/internal/check"
 	"github.com/playloop-io/playloop/examples/ansible-operator/internal/diff"
 	"github.com/playloop-io/playloop/examples/ansible-operator/internal/operator"
+	"github.com/playloop-io/playloop/examples/ansible-operator/internal/test"
 )
 
 const usage = `Usage: ansible-operator COMMAND [FLAGS]
@@ -23,6 +24,7 @@ const usage = `Usage: ansible-operator COMMAND [FLAGS]
   run      run the operator
   check    validate the watches file, its roles and its playbooks, with no cluster
   diff     show what a run for one object would change, and change nothing
+  test     show that the roles are safe to run again, on a throw-away API server
   version  print the version
 
 "ansible-operator run --help" lists the flags.`
@@ -32,9 +34,9 @@ func main() {
 	err := dispatch(ctrl.SetupSignalHandler(), command, args)
 	switch {
 	case err == nil, errors.Is(err, pflag.ErrHelp):
-	case errors.Is(err, diff.ErrChanges):
+	case errors.Is(err, diff.ErrChanges), errors.Is(err, test.ErrFindings):
 		os.Exit(1)
-	case command == "diff": // as with kubectl diff, 1 is for changes
+	case command == "diff", command == "test": // 1 is for changes, as with kubectl diff, and for findings
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(2)
 	default:
@@ -53,6 +55,8 @@ func dispatch(ctx context.Context, command string, args []string) error {
 		return check.Run(ctx, args)
 	case "diff":
 		return diff.Run(ctx, args)
+	case "test":
+		return test.Run(ctx, args)
 	case "version":
 		fmt.Printf("ansible-operator version: %q, commit: %q, library: \"playloop\", go version: %q, GOOS: %q, GOARCH: %q\n",
 			version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
