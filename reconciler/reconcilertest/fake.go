@@ -14,14 +14,14 @@ import (
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/fakeapi"
 )
 
-// Fake needs no programs: it serves controller-runtime's fake client on
-// loopback. The scheme's own kinds are namespaced and have a status
-// subresource. It keeps UIDs and generations, and has no defaults, validation,
-// RBAC or garbage collection. It is meant for Go runners; test roles with [Envtest].
+// Fake needs no programs: it is a small API server in memory, on loopback. The scheme's own kinds are namespaced and
+// have a status subresource. It has no defaults, validation, admission, RBAC or garbage collection.
+// It is meant for Go runners; test roles with [Envtest].
 //
-// A request that it cannot answer rightly fails the test: a field selector on more than
-// the name and the namespace, or a subresource other than the status. For an
-// unstructured kind, call scheme.AddKnownTypeWithName(kind, &unstructured.Unstructured{}).
+// A request that it cannot answer rightly fails the test: a field selector on more than the name and the namespace,
+// a subresource other than the status, an object in a second version, or an apply to a list of a custom kind that
+// another manager has written. For an unstructured kind, call
+// scheme.AddKnownTypeWithName(kind, &unstructured.Unstructured{}).
 func Fake(t testing.TB, scheme *runtime.Scheme) *Cluster {
 	t.Helper()
 	scheme = withBuiltIns(t, scheme)

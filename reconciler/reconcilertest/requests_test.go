@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +50,7 @@ func TestFakeAndEnvtestAgree(t *testing.T) {
 	onBoth(t, func(t *testing.T, c *reconcilertest.Cluster) {
 		t.Run("requests", func(t *testing.T) { testRequests(t, c) })
 		t.Run("an unstructured kind", func(t *testing.T) { testAnUnstructuredKind(t, c) })
+		t.Run("answers", func(t *testing.T) { testAnswers(t, c) })
 	})
 }
 
@@ -128,7 +131,7 @@ func testRequests(t *testing.T, c *reconcilertest.Cluster) {
 
 func testAnUnstructuredKind(t *testing.T, c *reconcilertest.Cluster) {
 	runs := 0
-	c.Start(func(mgr ctrl.Manager) error {
+	stop := c.Start(func(mgr ctrl.Manager) error {
 		return reconciler.Register(mgr, note(), runner.Func(func(ctx context.Context, req runner.Request) (runner.Result, error) {
 			runs++
 			through, _ := req.Cluster.Client()
@@ -141,6 +144,7 @@ func testAnUnstructuredKind(t *testing.T, c *reconcilertest.Cluster) {
 			return runner.Result{Message: fmt.Sprint("run ", runs)}, nil
 		}), reconciler.Options{Children: reconciler.Children{Prune: true, Wait: true}})
 	})
+	defer stop()
 	obj := note()
 	c.Put(obj)
 	c.Await(obj, "Ready", metav1.ConditionTrue)
@@ -174,10 +178,27 @@ func TestWhatFakeCannotDoFailsTheTestByName(t *testing.T) {
 	c, pod := reconcilertest.Fake(test, nil), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "p"}}
 	tc.Contains(t, c.List(t.Context(), &corev1.PodList{}, client.MatchingFields{"spec.nodeName": "n"}), "Envtest")
 	tc.Contains(t, c.SubResource("log").Get(t.Context(), pod, pod), "Envtest")
+	scaler := &autoscalingv1.HorizontalPodAutoscaler{ObjectMeta: named("s")}
+	c.Put(scaler)
+	tc.Contains(t, c.Get(t.Context(), client.ObjectKeyFromObject(scaler), &autoscalingv2.HorizontalPodAutoscaler{}), "cannot convert")
 	var apart sync.WaitGroup
 	apart.Go(func() { c.Put(note()) })
 	apart.Wait()
 	tc.Contains(t, test.seen, "the field spec.nodeName", "the subresource log", "AddKnownTypeWithName")
+}
+
+func TestFakeDoesNotGuessHowACustomListMerges(t *testing.T) {
+	test, scheme := &failures{TB: t}, kuberuntime.NewScheme()
+	scheme.AddKnownTypeWithName(note().GroupVersionKind(), &unstructured.Unstructured{})
+	c := reconcilertest.Fake(test, scheme)
+	apply := func(manager, item string) error {
+		obj := note()
+		obj.Object["spec"] = map[string]any{"ports": []any{map[string]any{"name": item}}}
+		return c.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner(manager), client.ForceOwnership)
+	}
+	tc.Must(t, errors.Join(apply("one", "a"), apply("one", "b")))
+	tc.Contains(t, apply("two", "c"), "Envtest")
+	tc.Contains(t, test.seen, "a list that two managers write")
 }
 
 // repairing makes an object again before its deletion has been answered.

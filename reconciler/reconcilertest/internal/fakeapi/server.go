@@ -1,5 +1,4 @@
-// Package fakeapi serves controller-runtime's fake client over HTTP, so that a
-// manager, its cache and the gateway work on it as they are.
+// Package fakeapi is a small API server in memory, so that a manager, its cache and the gateway work on it as they are.
 package fakeapi
 
 import (
@@ -7,101 +6,104 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
 	"strings"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/apicall"
 )
 
 type server struct {
-	client client.WithWatch
-	// withManagers reads the same objects with their managedFields, which the dry run of an apply needs.
-	withManagers client.Reader
-	// newClient returns a store that holds only these objects.
-	newClient func(...client.Object) client.WithWatch
+	store
+	kinds     map[schema.GroupVersionResource]*kind
+	decoder   runtime.Decoder
+	discovery *http.ServeMux
 	fail      func(error)
-	mu        sync.Mutex // one write at a time, since each first reads what it replaces
 }
+
+// request is one about a kind that is served.
+type request struct {
+	*http.Request
+	apicall.Call
+	kind *kind
+}
+
+func (r request) key() key { return key{r.Resource.GroupResource(), r.Namespace, r.Name} }
 
 // New returns an empty API for the kinds of a scheme. It calls fail for a request that it cannot answer rightly.
 func New(scheme *runtime.Scheme, fail func(error)) http.Handler {
-	mapper, mux, s := testrestmapper.TestOnlyStaticRESTMapper(scheme), http.NewServeMux(), &server{fail: fail}
-	var withStatus []client.Object
+	s := &server{
+		store: newStore(), kinds: kindsOf(scheme), decoder: serializer.NewCodecFactory(scheme).UniversalDeserializer(),
+		discovery: http.NewServeMux(), fail: fail,
+	}
 	served := map[schema.GroupVersion][]metav1.APIResource{}
-	for kind, goType := range scheme.AllKnownTypes() {
-		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
-		if err != nil || !scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind+"List")) {
-			continue
-		}
-		resource := metav1.APIResource{
-			Name:       mapping.Resource.Resource,
-			Kind:       kind.Kind,
-			Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace,
-		}
-		served[kind.GroupVersion()] = append(served[kind.GroupVersion()], resource)
-		if _, hasStatus := goType.FieldByName("Status"); hasStatus || goType == reflect.TypeFor[unstructured.Unstructured]() {
-			served[kind.GroupVersion()] = append(
-				served[kind.GroupVersion()],
-				metav1.APIResource{Name: resource.Name + "/status", Kind: kind.Kind},
-			)
-			withStatus = append(withStatus, empty(kind, "", ""))
-		}
-		base := root(kind.GroupVersion())
-		paths := []string{base + "/" + resource.Name}
-		if resource.Namespaced {
-			paths = append(paths, base+"/namespaces/{namespace}/"+resource.Name)
-		}
-		for _, path := range paths {
-			mux.Handle(path, s.handler(kind))
-		}
-		mux.Handle(paths[len(paths)-1]+"/{name}", s.handler(kind))
-		mux.Handle(paths[len(paths)-1]+"/{name}/status", s.handler(kind))
-		if resource.Namespaced { // the pattern for a namespace's own would overlap with all of these
-			mux.HandleFunc(paths[1]+"/{name}/{subresource}", func(w http.ResponseWriter, r *http.Request) {
-				refuse(w, s.cannot("serve the subresource "+r.PathValue("subresource")))
-			})
+	for _, k := range s.kinds {
+		resource := metav1.APIResource{Name: k.resource.Resource, Kind: k.Kind, Namespaced: k.namespaced}
+		served[k.GroupVersion()] = append(served[k.GroupVersion()], resource)
+		if k.hasStatus {
+			resource.Name += "/status"
+			served[k.GroupVersion()] = append(served[k.GroupVersion()], resource)
 		}
 	}
-	builder := func(objects store) *fake.ClientBuilder {
-		return fake.NewClientBuilder().WithScheme(scheme).WithRESTMapper(mapper).WithGlobalResourceVersionCounter().
-			WithObjectTracker(objects).WithStatusSubresource(withStatus...)
-	}
-	stored := newStore(scheme)
-	s.client, s.withManagers = builder(stored).Build(), builder(stored).WithReturnManagedFields().Build()
-	s.newClient = func(objects ...client.Object) client.WithWatch {
-		return builder(newStore(scheme)).WithObjects(objects...).Build()
-	}
-	serveDiscovery(mux, served)
-	return mux
+	serveDiscovery(s.discovery, served)
+	return s
 }
 
-func (s *server) handler(kind schema.GroupVersionKind) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		obj := empty(kind, r.PathValue("namespace"), r.PathValue("name"))
-		var err error
-		switch {
-		case r.Method != http.MethodGet:
-			err = s.write(w, r, obj)
-		case obj.GetName() == "":
-			err = s.list(w, r, obj)
-		default:
-			if err = s.client.Get(r.Context(), client.ObjectKeyFromObject(obj), obj); err == nil {
-				reply(w, http.StatusOK, as(r, obj))
-			}
-		}
-		if err != nil {
-			refuse(w, err)
-		}
+func (s *server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	r := request{Request: req, Call: apicall.Parse(req)}
+	if r.IsDiscovery() {
+		s.discovery.ServeHTTP(w, req)
+		return
 	}
+	r.kind = s.kinds[r.Resource]
+	if err := s.route(w, r); err != nil {
+		refuse(w, err)
+	}
+}
+
+func (s *server) route(w http.ResponseWriter, r request) error {
+	switch {
+	case r.kind == nil, r.Subresource == "status" && !r.kind.hasStatus:
+		return apierrors.NewNotFound(r.Resource.GroupResource(), r.Name)
+	case r.Subresource != "" && r.Subresource != "status":
+		return s.cannot("serve the subresource " + r.Subresource)
+	case r.kind.namespaced && r.Namespace == "" && r.Verb != "list" && r.Verb != "watch":
+		return s.cannot("serve " + r.kind.Kind + " without a namespace")
+	case r.Verb == "list":
+		return s.list(w, r)
+	case r.Verb == "watch":
+		return s.watch(w, r)
+	case r.Verb != "get":
+		return s.write(w, r)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	obj, err := s.find(r)
+	if err == nil {
+		reply(w, http.StatusOK, as(r, obj))
+	}
+	return err
+}
+
+// find returns the object that a request names. The caller holds the lock.
+func (s *server) find(r request) (*unstructured.Unstructured, error) {
+	obj := s.objects[r.key()]
+	if obj == nil {
+		return nil, apierrors.NewNotFound(r.Resource.GroupResource(), r.Name)
+	}
+	return obj, s.checkVersion(r, obj)
+}
+
+func (s *server) checkVersion(r request, obj *unstructured.Unstructured) error {
+	if obj.GroupVersionKind() != r.kind.GroupVersionKind {
+		return s.cannot(fmt.Sprintf("convert a %s from %s to %s", r.kind.Kind, obj.GetAPIVersion(), r.kind.GroupVersion()))
+	}
+	return nil
 }
 
 func refuse(w http.ResponseWriter, err error) {
@@ -120,23 +122,18 @@ func (s *server) cannot(what string) error {
 	return err
 }
 
-// as gives an answer the kind that a client for metadata alone has asked for. The fields that it does not know do no harm.
-func as(r *http.Request, answer runtime.Object) runtime.Object {
-	for _, kind := range []string{"PartialObjectMetadataList", "PartialObjectMetadata"} {
-		if strings.Contains(r.Header.Get("Accept"), "as="+kind) {
-			answer.GetObjectKind().SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind(kind))
-			break
-		}
-	}
-	return answer
+func wantsMetadata(r request) bool {
+	return strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata")
 }
 
-func empty(kind schema.GroupVersionKind, namespace, name string) *unstructured.Unstructured {
-	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(kind)
-	obj.SetNamespace(namespace)
-	obj.SetName(name)
-	return obj
+// as returns an object in the form that the client has asked for.
+func as(r request, obj *unstructured.Unstructured) map[string]any {
+	if !wantsMetadata(r) {
+		return obj.Object
+	}
+	return map[string]any{
+		"apiVersion": metav1.SchemeGroupVersion.String(), "kind": "PartialObjectMetadata", "metadata": obj.Object["metadata"],
+	}
 }
 
 func reply(w http.ResponseWriter, code int, answer any) {

@@ -1,79 +1,53 @@
 package fakeapi
 
 import (
-	"reflect"
+	"strconv"
+	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/testing"
 )
 
-// store keeps the UID and the generation, which the fake client leaves alone.
-type store struct{ testing.ObjectTracker }
+type key struct {
+	resource        schema.GroupResource
+	namespace, name string
+}
 
-func newStore(scheme *runtime.Scheme) store {
-	return store{
-		testing.NewFieldManagedObjectTracker(
-			scheme, serializer.NewCodecFactory(scheme).UniversalDecoder(), managedfields.NewDeducedTypeConverter(),
-		),
+// store never changes an object that it holds, so readers need no copy.
+type store struct {
+	mu      *sync.Mutex
+	objects map[key]*unstructured.Unstructured
+	// history has every change. Each watch reads it at its own pace, so none can fall too far behind.
+	history []change
+	// grown is closed, and replaced, at each change.
+	grown chan struct{}
+}
+
+// change has no before for a creation. For a deletion, after is the last state.
+type change struct {
+	key           key
+	before, after *unstructured.Unstructured
+	deleted       bool
+}
+
+// firstVersion is the resourceVersion of the empty store, since 0 means "any" to a client.
+const firstVersion = 1
+
+func newStore() store {
+	return store{mu: &sync.Mutex{}, objects: map[key]*unstructured.Unstructured{}, grown: make(chan struct{})}
+}
+
+func (s *store) version() string { return strconv.Itoa(firstVersion + len(s.history)) }
+
+// commit gives obj the next resourceVersion, and stores or deletes it. The caller holds the lock.
+func (s *store) commit(at key, obj *unstructured.Unstructured, deleted bool) {
+	s.history = append(s.history, change{at, s.objects[at], obj, deleted})
+	obj.SetResourceVersion(s.version())
+	if deleted {
+		delete(s.objects, at)
+	} else {
+		s.objects[at] = obj
 	}
-}
-
-func (s store) Create(
-	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.CreateOptions,
-) error {
-	return s.ObjectTracker.Create(resource, s.stamp(resource, obj, namespace), namespace, opts...)
-}
-
-func (s store) Update(
-	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.UpdateOptions,
-) error {
-	return s.ObjectTracker.Update(resource, s.stamp(resource, obj, namespace), namespace, opts...)
-}
-
-func (s store) Patch(
-	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.PatchOptions,
-) error {
-	return s.ObjectTracker.Patch(resource, s.stamp(resource, obj, namespace), namespace, opts...)
-}
-
-func (s store) Apply(
-	resource schema.GroupVersionResource, obj runtime.Object, namespace string, opts ...metav1.PatchOptions,
-) error {
-	if err := s.ObjectTracker.Apply(resource, obj, namespace, opts...); err != nil {
-		return err
-	}
-	applied, err := s.Get(resource, namespace, obj.(metav1.Object).GetName())
-	if err != nil || applied.(metav1.Object).GetUID() != "" {
-		return err
-	}
-	return s.Update(resource, applied, namespace)
-}
-
-func (s store) stamp(resource schema.GroupVersionResource, obj runtime.Object, namespace string) runtime.Object {
-	next := obj.(metav1.Object)
-	stored, err := s.Get(resource, namespace, next.GetName())
-	if err != nil || stored.(metav1.Object).GetUID() == "" {
-		if next.SetUID(uuid.NewUUID()); specOf(obj) != nil {
-			next.SetGeneration(1)
-		}
-		return obj
-	}
-	last := stored.(metav1.Object)
-	next.SetUID(last.GetUID())
-	next.SetGeneration(last.GetGeneration())
-	if last.GetGeneration() > 0 &&
-		(!reflect.DeepEqual(specOf(obj), specOf(stored)) || last.GetDeletionTimestamp() == nil && next.GetDeletionTimestamp() != nil) {
-		next.SetGeneration(last.GetGeneration() + 1)
-	}
-	return obj
-}
-
-func specOf(obj runtime.Object) any {
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	return fields["spec"]
+	close(s.grown)
+	s.grown = make(chan struct{})
 }
