@@ -3,11 +3,9 @@ package reconciler
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/internal/failure"
-	"github.com/playloop-io/playloop/internal/text"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
@@ -34,7 +32,7 @@ func (r *Reconciler) observe(key types.NamespacedName, event schedule.Event) (ma
 	})
 	if notice != 0 {
 		reason, message := describeStreak(event, notice)
-		r.recorder.Event(r.referenceTo(key, uid), corev1.EventTypeWarning, reason, text.Cut(message, text.MaxMessage))
+		r.announcer.About(inventory.Owner{Kind: r.kind, Key: key, UID: uid}).Warn(reason, message)
 	}
 	return matters
 }
@@ -54,5 +52,5 @@ func describeStreak(event schedule.Event, notice schedule.Notice) (reason, messa
 }
 
 func (r *Reconciler) notReleased(owner inventory.Owner, err error) {
-	r.recorder.Event(r.referenceTo(owner.Key, owner.UID), corev1.EventTypeWarning, "NotReleased", failure.Message(err))
+	r.announcer.About(owner).Warn("NotReleased", failure.Message(err))
 }

@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/playloop-io/playloop/reconciler/internal/children"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kinds"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
@@ -44,12 +44,6 @@ func kindOf(mgr manager.Manager, kind client.Object) (schema.GroupVersionKind, e
 	return gvk, nil
 }
 
-func isBuiltIn(kind schema.GroupVersionKind) bool {
-	// The author's own kinds may be in client-go's scheme too, but not in these groups.
-	return !strings.Contains(kind.Group, ".") ||
-		strings.HasSuffix(kind.Group, ".k8s.io") && clientgoscheme.Scheme.Recognizes(kind)
-}
-
 func (o Options) validate(kind schema.GroupVersionKind) error {
 	if o.Workers < 0 || o.Timeout < 0 {
 		return errors.New("the options Workers and Timeout cannot be negative: leave them zero for the defaults")
@@ -64,10 +58,10 @@ func (o Options) validate(kind schema.GroupVersionKind) error {
 		return err
 	}
 	for _, f := range o.Finalizers {
-		if f.Name() == children.Finalizer {
+		if f.Name() == inventory.Finalizer {
 			return fmt.Errorf("finalizer %q is Playloop's own: choose another name", f.Name())
 		}
-		if isBuiltIn(kind) && !strings.Contains(f.Name(), "/") {
+		if kinds.IsBuiltIn(kind) && !strings.Contains(f.Name(), "/") {
 			return fmt.Errorf(
 				`finalizer %q: on a built-in kind, the API server takes only names such as "example.com/cleanup"`,
 				f.Name(),
@@ -81,7 +75,6 @@ func (o Options) validate(kind schema.GroupVersionKind) error {
 func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	logger := mgr.GetLogger().WithValues("controller", r.options.Name)
 
 	mapping, err := mgr.GetRESTMapper().RESTMapping(r.kind.GroupKind(), r.kind.Version)
 	if meta.IsNoMatchError(err) {
@@ -104,7 +97,7 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 		func(a metav1.APIResource) bool { return a.Name == mapping.Resource.Resource+"/status" },
 	)
 	switch {
-	case isBuiltIn(r.kind) && (r.options.Status == nil || !hasStatus):
+	case kinds.IsBuiltIn(r.kind) && (r.options.Status == nil || !hasStatus):
 		r.options.Status = status.None()
 	case r.options.Status == nil:
 		r.options.Status = status.Standard()
@@ -114,7 +107,7 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 			"use status.Standard, alone or in status.Join, or a policy that reads Report.Unhealthy", r.kind.Kind)
 	}
 	if !hasStatus && !reflect.DeepEqual(r.options.Status, status.None()) {
-		logger.Error(
+		r.log.Error(
 			&status.SubresourceError{CRD: mapping.Resource.GroupResource().String(), Version: r.kind.Version},
 			"Objects will run, but show no status",
 		)
@@ -122,7 +115,7 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 
 	denied := r.checkAccess(ctx, clients, mapping)
 	if denied != nil && len(r.options.Namespaces) == 0 {
-		logger.Info("Unless the manager's cache is limited to namespaces, this controller cannot start",
+		r.log.Info("Unless the manager's cache is limited to namespaces, this controller cannot start",
 			"reason", denied.Error())
 		return nil
 	}

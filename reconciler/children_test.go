@@ -96,7 +96,7 @@ func forEachWay(t *testing.T, test func(*operator, runner.Func), except ...strin
 func (o *operator) ready(name string, spec fields) *unstructured.Unstructured {
 	o.t.Helper()
 	obj := o.widget(name, spec)
-	o.Await(obj, "Ready", metav1.ConditionTrue)
+	o.awaitReady(obj)
 	return obj
 }
 
@@ -137,8 +137,10 @@ func TestAChildThatIsCollectedLateIsMadeAgain(t *testing.T) {
 					o.Remove(first)
 				}
 				heir := o.ready(next, fields{"value": "a"})
-				o.awaitChild("a", first) // or it would never be collected
-				if next == "second" {
+				if next == "first" {
+					o.awaitChild("a", first) // or it would never be collected
+				} else {
+					o.awaitChild("a", first, heir)
 					o.Remove(first)
 				}
 				stop() // all that is known must come from the next run

@@ -23,7 +23,7 @@ func (r *Reconciler) Remembered() int {
 
 // ShortenPatience has what happens after some time happen at once. It is not for a parallel test.
 func ShortenPatience(t *testing.T) {
-	for _, wait := range []*time.Duration{&runnerPatience, &sourcePatience, &firstProgress, &rollCallPatience} {
+	for _, wait := range []*time.Duration{&runnerPatience, &sourcePatience, &firstProgress} {
 		usual := *wait
 		*wait = 50 * time.Millisecond
 		t.Cleanup(func() { *wait = usual })

@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/live"
-	"github.com/playloop-io/playloop/reconciler/internal/children"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 )
 
 // finalizersOn counts the author's finalizers on obj.
@@ -24,54 +23,43 @@ func (r *Reconciler) finalizersOn(obj client.Object) (count int) {
 	return count
 }
 
+func (r *Reconciler) hasCleanups(obj client.Object) bool {
+	return r.finalizersOn(obj) > 0 || r.pruner != nil && controllerutil.ContainsFinalizer(obj, inventory.Finalizer)
+}
+
 func (r *Reconciler) lacksFinalizers(obj client.Object) bool {
 	return !isDeleting(obj) && r.finalizersOn(obj) < len(r.options.Finalizers)
 }
 
-func (r *Reconciler) lacksPlaces(obj client.Object) bool {
-	return r.pruner != nil && r.pruningOf(obj).history.IsLostFrom(obj)
-}
-
-// isOrphaning reports a deletion with --cascade=orphan. The garbage collector soon removes that sign of it.
-func isOrphaning(obj client.Object) bool {
-	return isDeleting(obj) && controllerutil.ContainsFinalizer(obj, metav1.FinalizerOrphanDependents)
-}
-
-// childrenStay reports an object whose far children are not to go with it.
-func (r *Reconciler) childrenStay(obj client.Object) (orphaning bool) {
-	r.memory.of(obj, func(rec *record) { orphaning = rec.orphaning })
-	return orphaning || r.pruner == nil || isOrphaning(obj)
-}
-
-// hasSpentFinalizer reports our own finalizer where it has nothing to do. If it has come
-// back after its removal, another operator prunes for this object, and it is left alone.
-func (r *Reconciler) hasSpentFinalizer(obj client.Object) (spent bool) {
-	if r.answersForFinalizer(obj) && r.childrenStay(obj) {
-		r.memory.of(obj, func(rec *record) { spent = !rec.droppedFinalizer })
+// hasStaleFinalizer reports the finalizer of pruning where nobody prunes any more. If it has come back
+// after its removal, another operator prunes for this object, and it is left alone until the deletion.
+func (r *Reconciler) hasStaleFinalizer(obj client.Object) (stale bool) {
+	if r.pruner != nil || !controllerutil.ContainsFinalizer(obj, inventory.Finalizer) {
+		return false
 	}
-	return spent
+	r.memory.of(obj, func(rec *record) { stale = !rec.droppedFinalizer || isDeleting(obj) })
+	return stale && !r.siblings.pruneFor(r.kind.GroupKind(), obj)
 }
 
-// setFinalizers puts the finalizers on obj before any work, and takes our own off when it is spent.
+// setFinalizers puts the finalizers on obj before any work, and takes that of pruning off when it is not needed.
 func (r *Reconciler) setFinalizers(ctx context.Context, obj client.Object) error {
-	switch {
-	case r.hasSpentFinalizer(obj):
-		drop := func(raw *unstructured.Unstructured) { controllerutil.RemoveFinalizer(raw, children.Finalizer) }
+	if r.hasStaleFinalizer(obj) {
+		drop := func(raw *unstructured.Unstructured) { controllerutil.RemoveFinalizer(raw, inventory.Finalizer) }
 		if err := live.EditInPlace(ctx, r.client, obj, drop); err != nil {
-			return failure.Explain(fmt.Errorf("removing the finalizer %s: %w", children.Finalizer, err))
+			return failure.Explain(fmt.Errorf("removing the finalizer %s: %w", inventory.Finalizer, err))
 		}
 		r.memory.of(obj, func(rec *record) { rec.droppedFinalizer = true })
-	case r.lacksPlaces(obj):
-		if err := r.pruner.Restore(ctx, obj, &r.pruningOf(obj).history); err != nil {
-			return failure.Explain(fmt.Errorf("restoring the annotation %s: %w", children.PlacesAnnotation, err))
+	}
+	if r.pruner != nil {
+		var missing []string
+		if r.lacksFinalizers(obj) {
+			for _, f := range r.options.Finalizers {
+				missing = append(missing, f.Name())
+			}
 		}
-	case r.pruner != nil && r.lacksFinalizers(obj):
-		var names []string
-		for _, f := range r.options.Finalizers {
-			names = append(names, f.Name())
+		if err := r.pruner.Prepare(ctx, obj, missing...); err != nil {
+			return err
 		}
-		// This only saves a write. If it fails, so will Add, and says why.
-		_ = r.pruner.Prepare(ctx, obj, &r.pruningOf(obj).history, names)
 	}
 	return r.options.Finalizers.Add(ctx, r.client, obj)
 }

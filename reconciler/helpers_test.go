@@ -1,7 +1,9 @@
 package reconciler_test
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"strings"
 	"sync"
@@ -15,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
@@ -27,7 +31,15 @@ type fields = map[string]any
 
 var shared = tc.Shared{Options: tc.Options{Audit: true}}
 
-func TestMain(m *testing.M) { shared.Main(m) }
+// collecting has a garbage collector, which most tests would only have to wait for.
+var collecting = tc.Shared{Options: tc.Options{GarbageCollector: true}}
+
+var patience = flag.Duration("patience", 2*time.Minute, "how long a test waits for a condition")
+
+func TestMain(m *testing.M) {
+	shared.Main(m)
+	collecting.Stop()
+}
 
 // operator is a reconciler of Widgets in a namespace of its own, with a record of its runs.
 type operator struct {
@@ -37,18 +49,74 @@ type operator struct {
 
 	mu   sync.Mutex
 	runs map[string][]string // the causes, by object
+	busy map[string]int      // the reconciles in progress, by object
 }
 
-func newOperator(t *testing.T) *operator {
-	o := &operator{Cluster: reconcilertest.Connect(t, shared.Get(t).Config, nil), t: t, kind: "Widget", runs: map[string][]string{}}
-	o.Namespace = shared.Get(t).Namespace(t)
+func newOperator(t *testing.T) *operator { return newOperatorOn(t, &shared) }
+
+func newOperatorOn(t *testing.T, cluster *tc.Shared) *operator {
+	o := &operator{Cluster: reconcilertest.Connect(t, cluster.Get(t).Config, nil), t: t, kind: "Widget"}
+	o.Timeout = *patience
+	o.runs, o.busy = map[string][]string{}, map[string]int{}
+	o.Namespace = cluster.Get(t).Namespace(t)
 	return o
 }
 
 func (o *operator) start(work runner.Func, opts reconciler.Options) (stop func()) {
 	return o.Start(func(mgr ctrl.Manager) error {
+		if opts.Children.Prune {
+			return o.registerFollowed(mgr, o.kind, work, opts)
+		}
 		return reconciler.Register(mgr, tc.Object(o.kind, "", "", nil), o.recorded(work), opts)
 	})
+}
+
+// registerFollowed is Register, and lets awaitIdle see the reconciles.
+func (o *operator) registerFollowed(mgr ctrl.Manager, kind string, work runner.Func, opts reconciler.Options) error {
+	r, err := reconciler.New(mgr, tc.Object(kind, "", "", nil), o.recorded(work), opts)
+	if err != nil {
+		return err
+	}
+	count := func(name string, step int) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.busy[name] += step
+	}
+	followed := reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		count(req.Name, 1)
+		defer count(req.Name, -1)
+		return r.Reconcile(ctx, req)
+	})
+	return ctrl.NewControllerManagedBy(mgr).Named("followed").WatchesRawSource(r.Source()).
+		WithOptions(controller.Options{MaxConcurrentReconciles: cmp.Or(opts.Workers, 2)}).Complete(followed)
+}
+
+// awaitIdle waits for the end of an object's reconcile, which includes the run that confirms pruning.
+func (o *operator) awaitIdle(name string) {
+	o.t.Helper()
+	o.Eventually(func() error {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if o.busy[name] > 0 {
+			return fmt.Errorf("%s is still being reconciled", name)
+		}
+		return nil
+	})
+}
+
+// forgetRuns starts a new record of an object's runs.
+func (o *operator) forgetRuns(name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.runs, name)
+}
+
+// awaitReady waits for Ready, and for all that follows it at once.
+func (o *operator) awaitReady(obj client.Object) {
+	o.t.Helper()
+	o.Await(obj, "Ready", metav1.ConditionTrue)
+	o.awaitIdle(obj.GetName())
+	o.Read(obj)
 }
 
 func (o *operator) recorded(work runner.Func) runner.Func {

@@ -22,7 +22,7 @@ var (
 // runContext outlives the manager's context by the drain time, but not the manager's patience.
 func (r *Reconciler) runContext(parent context.Context, obj client.Object) (context.Context, <-chan struct{}, func()) {
 	ctx, stopping, cancel := drain.After(parent, r.options.Drain)
-	detach := context.AfterFunc(r.lifetime, func() { cancel(drain.ErrStopping) })
+	detach := context.AfterFunc(r.siblings.lifetime, func() { cancel(drain.ErrStopping) })
 	r.memory.of(obj, func(rec *record) {
 		rec.cancel = cancel
 		r.interruptIfDue(rec) // for what has happened since the object was read
@@ -66,7 +66,7 @@ func (r *Reconciler) interruptIfMoved(obj client.Object) {
 		return
 	}
 	go func() {
-		if now, err := live.Get(r.lifetime, r.client, obj); err == nil && !r.options.covers(now) {
+		if now, err := live.Get(r.siblings.lifetime, r.client, obj); err == nil && !r.options.covers(now) {
 			cancel(errMoved)
 		}
 	}()

@@ -66,25 +66,27 @@ func (r *Reconciler) privateCopy(obj client.Object) (client.Object, error) {
 	return own, live.Store(live.ShareSpec(obj.(*unstructured.Unstructured)), own)
 }
 
+// refresh brings obj up to date after a run, unless the write of its status has, which gives it another version.
+// It reports whether obj is still the object that ran.
+func (r *Reconciler) refresh(ctx context.Context, obj client.Object, versionOfRun string) bool {
+	if obj.GetResourceVersion() != versionOfRun {
+		return true
+	}
+	now, err := live.Get(ctx, r.client, obj)
+	if err != nil || now.GetGeneration() != obj.GetGeneration() {
+		return false
+	}
+	return live.Store(now, obj) == nil
+}
+
+// forget is for an object that is gone, or is no longer ours.
 func (r *Reconciler) forget(key types.NamespacedName) {
 	r.tracker.Forget(key)
-	r.startAfresh(key)
-	r.answerRollCall(key)
-}
-
-// startAfresh forgets all but what the object's runs have used, which another object must not prune.
-func (r *Reconciler) startAfresh(key types.NamespacedName) {
-	if r.memory.forget(key); r.monitor != nil {
-		r.monitor.tracker.Forget(key)
+	if r.monitor != nil {
+		r.monitor.Forget(key)
 	}
-}
-
-// liveClient reads from the API server, however the manager's client is set up.
-type liveClient struct {
-	client.Client
-	reader client.Reader
-}
-
-func (c liveClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	return c.reader.Get(ctx, key, obj, opts...)
+	uid := r.memory.forget(key)
+	if r.pruner != nil {
+		r.pruner.Forget(uid)
+	}
 }

@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,17 +18,19 @@ type memory struct {
 }
 
 type record struct {
-	uid              types.UID
-	schedule         schedule.State
-	cancel           context.CancelCauseFunc // of the run in progress
-	editedTo         int64                   // the latest generation that someone else has made
-	deleting         bool
-	gone             bool // it has been deleted, and no finalizer has held it
-	unwritten        *unwrittenStatus
-	pruning          *pruning
-	orphaning        bool // it was seen to be deleted with --cascade=orphan
+	uid       types.UID
+	schedule  schedule.State
+	cancel    context.CancelCauseFunc // of the run in progress
+	editedTo  int64                   // the latest generation that someone else has made
+	deleting  bool
+	gone      bool // it has been deleted, and no finalizer has held it
+	unwritten *unwrittenStatus
+	// droppedFinalizer is for a reconciler that does not prune, and has taken the finalizer of pruning off.
 	droppedFinalizer bool
-	workload         *workload
+	// retryPruning is when the pruning of the last run goes on, or zero.
+	retryPruning time.Time
+	// succeeded is what the last run said, if that has succeeded and Ready is now the children's to decide.
+	succeeded *success
 }
 
 // with calls f on the record of a name, under the lock.
@@ -62,8 +65,13 @@ func (m *memory) of(obj client.Object, f func(*record)) {
 	})
 }
 
-func (m *memory) forget(key types.NamespacedName) {
+// forget returns the UID that a name had.
+func (m *memory) forget(key types.NamespacedName) (uid types.UID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if rec := m.records[key]; rec != nil {
+		uid = rec.uid
+	}
 	delete(m.records, key)
+	return uid
 }

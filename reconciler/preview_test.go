@@ -165,11 +165,15 @@ func TestAPreviewOfEachStateOfAnObject(t *testing.T) {
 func (o *operator) steps(ctx context.Context, req runner.Request) (runner.Result, error) {
 	c, _ := req.Cluster.Client()
 	var last string
+	tc.Must(o.t, c.Get(ctx, client.ObjectKey{Name: o.Namespace}, &corev1.Namespace{})) // a run that touches nothing prunes nothing
 	all, _ := spec(req, "steps").([]any)
 	for _, step := range all {
 		words := strings.Fields(step.(string))
 		child, data := o.child(words[1]), map[string]string{"v": words[2]}
 		var err error
+		if req.Cause.Reason == runner.Confirmation { // the steps cannot be repeated, and a preview is of one run
+			words[0] = "get"
+		}
 		switch child.Data = data; words[0] {
 		case "create":
 			err = c.Create(ctx, child)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -25,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/playloop-io/playloop/events"
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/finalizer"
@@ -43,6 +41,13 @@ const podTemplate = `{metadata: {labels: {app: a}}, spec: {containers: [{name: c
 // manifests are the children that a spec can name. Any other name is a ConfigMap. NS stands for the test's namespace.
 var manifests = map[string]string{
 	"secret":    `{apiVersion: v1, kind: Secret}`,
+	"token":     `{apiVersion: v1, kind: Secret, metadata: {annotations: {playloop.io/prune: "true"}}}`,
+	"farsecret": `{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: NS}}`,
+	"account":   `{apiVersion: v1, kind: ServiceAccount}`,
+	"service":   `{apiVersion: v1, kind: Service, spec: {clusterIP: None}}`,
+	"role":      `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}`,
+	"binding": `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding,
+	  roleRef: {kind: Role, name: role}, subjects: [{kind: ServiceAccount, name: account}]}`,
 	"far":       `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: NS}}`,
 	"global":    `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {namespace: "", name: NS}}`,
 	"namespace": `{apiVersion: v1, kind: Namespace, metadata: {namespace: "", name: NS-own, annotations: {playloop.io/prune: "true"}}}`,
@@ -50,7 +55,7 @@ var manifests = map[string]string{
 	"claim": `{apiVersion: v1, kind: PersistentVolumeClaim,
 	  spec: {storageClassName: NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}`,
 	"web":  `{apiVersion: apps/v1, kind: Deployment, spec: {replicas: 2, selector: {matchLabels: {app: a}}, template: ` + podTemplate + `}}`,
-	"job":  `{apiVersion: batch/v1, kind: Job, spec: {template: ` + strings.Replace(podTemplate, "spec: {", "spec: {restartPolicy: Never, ", 1) + `}}`,
+	"job":  `{apiVersion: batch/v1, kind: Job, spec: {template: ` + strings.Replace(podTemplate, "spec: {", "spec: {restartPolicy: Never, serviceAccountName: account, ", 1) + `}}`,
 	"part": `{apiVersion: test.playloop.io/v1, kind: Part}`,
 }
 
@@ -86,7 +91,9 @@ func (o *operator) build(ctx context.Context, req runner.Request) (res runner.Re
 	case "pending":
 		res.Pending = true
 	case "rescued":
-		req.Observer.Handle(ctx, events.TaskFinished{Outcome: events.Rescued})
+		res.Incomplete = []string{"a failure was rescued"}
+	case "early":
+		res.RequeueAfter = time.Hour
 	case "hangs":
 		<-ctx.Done()
 		err = ctx.Err()
@@ -101,7 +108,7 @@ func (o *operator) want(w *unstructured.Unstructured, spec fields) {
 	if spec["end"] == "failed" || spec["end"] == "pending" {
 		o.Await(w, "Ready", metav1.ConditionFalse)
 	} else {
-		o.Await(w, "Ready", metav1.ConditionTrue)
+		o.awaitReady(w)
 	}
 }
 
@@ -139,6 +146,13 @@ func (o *operator) awaitNotice(reason string, words ...string) (count int32) {
 	return count
 }
 
+// complete ends a Job as its controller would.
+func (o *operator) complete(job client.Object) {
+	const now = "2026-01-01T00:00:00Z"
+	o.report(job, `{startTime: %[1]q, completionTime: %[1]q, succeeded: 1,
+	  conditions: [{type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]}`, now)
+}
+
 func counter(t *testing.T, name, controller string) (value float64) {
 	families, err := metrics.Registry.Gather()
 	tc.Must(t, err)
@@ -157,20 +171,24 @@ func TestADroppedChildIsPrunedAndBringsNoRun(t *testing.T) {
 		o, opts := newOperator(t), pruning
 		opts.Name, opts.Triggers = o.Namespace, reconciler.Triggers{Annotations: true, Tracking: gateway.Tracking{References: true}}
 		o.start(o.build, opts)
-		w := o.ready("w", fields{"want": "main extra secret job", "apply": apply})
-		o.want(w, fields{"want": "main extra secret job", "apply": apply, "again": true})
+		w := o.ready("w", fields{"want": "main a b extra token job", "apply": apply})
+		o.want(w, fields{"want": "main a b extra token job", "apply": apply, "again": true})
 		tc.Equal(t, w.GetAnnotations()[placesAnnotation], "ConfigMap,Job.batch,Secret")
 		job := o.manifest("job")
 		o.Read(job)
 		tc.Equal(t, job.GetLabels()["app"], "a") // it still has those of its Pods
+		o.expect("w", "spec", "confirmation", "spec")
+		if o.complete(job); !apply { // it was only read
+			o.expect("w", "reference of Job job")
+		}
 
-		o.want(w, fields{"want": "main", "apply": apply})
-		tc.Equal(t, o.existing("main extra secret job"), "main")
+		o.want(w, fields{"want": "main a b", "apply": apply})
+		tc.Equal(t, o.existing("main extra token job"), "main")
 		tc.Equal(t, w.GetAnnotations()[placesAnnotation], "ConfigMap")
 		o.awaitNotice("Pruned", "Deleted ConfigMap "+o.Namespace+"/extra")
 		tc.Equal(t, counter(t, "playloop_pruned_children_total", opts.Name), 3)
 		o.settle()
-		o.expect("w", "spec", "spec", "spec")
+		o.expect("w", "spec", "confirmation")
 	}
 }
 
@@ -178,24 +196,32 @@ func TestWhatAKilledRunMadeIsPrunedAfterARestart(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	stop := o.start(o.build, pruning)
-	w := o.widget("w", fields{"want": "secret", "end": "hangs"})
-	o.Read(o.manifest("secret"))
+	w := o.widget("w", fields{"want": "account", "end": "hangs"})
+	o.Read(o.manifest("account"))
 	stop()
 	o.setSpec(w, fields{"want": "main"})
 	o.start(o.build, pruning)
-	o.Await(w, "Ready", metav1.ConditionTrue)
-	tc.Equal(t, o.existing("main secret"), "main")
+	o.awaitReady(w)
+	tc.Equal(t, o.existing("main account"), "main")
 }
 
-func TestGeneratedNamesArePrunedUnlessListed(t *testing.T) {
+func TestAChildWithAGeneratedNameGoesIfRunsHaveAskedForItByThatName(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
 		c, _ := req.Cluster.Client()
+		var found corev1.ConfigMapList
 		child := o.child("")
 		child.GenerateName, child.Labels = "made-", map[string]string{"n": spec(req, "n").(string)}
-		return runner.Result{}, errors.Join(c.Create(ctx, child), c.Update(ctx, child),
-			c.List(ctx, &corev1.ConfigMapList{}, client.InNamespace(o.Namespace), client.MatchingLabels{"n": "1"}))
+		err := c.List(ctx, &found, client.InNamespace(o.Namespace), client.MatchingLabels(child.Labels))
+		switch {
+		case err != nil:
+		case len(found.Items) == 0:
+			err = errors.Join(c.Create(ctx, child), c.Update(ctx, child))
+		case child.Labels["n"] != "1": // the first is only ever found in the list
+			err = c.Update(ctx, &found.Items[0])
+		}
+		return runner.Result{}, err
 	}, pruning)
 	w := o.ready("w", fields{"n": "1"})
 	o.want(w, fields{"n": "2"})
@@ -224,12 +250,12 @@ func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 	}{
 		"while it runs":    {},
 		"while it is down": {down: true, prunesAfter: true},
-		"switched off":     {down: true, left: "far global"},
-		"orphaned while it is down": {down: true, prunesAfter: true, left: "far global", remove: func(o *operator, w *unstructured.Unstructured) {
+		"switched off":     {down: true, left: "far global farsecret"},
+		"orphaned while it is down": {down: true, prunesAfter: true, left: "far global farsecret", remove: func(o *operator, w *unstructured.Unstructured) {
 			tc.Must(o.t, o.Delete(o.t.Context(), w, orphan))
 			collect(o, w)
 		}},
-		"orphaned while paused": {left: "far global", remove: func(o *operator, w *unstructured.Unstructured) {
+		"orphaned while paused": {left: "far global farsecret", remove: func(o *operator, w *unstructured.Unstructured) {
 			o.Remove(o.manifest("main")) // no child is left to show it
 			o.annotateAlso(w, reconciler.PausedAnnotation, "true")
 			o.Await(w, "Paused", metav1.ConditionTrue)
@@ -237,6 +263,12 @@ func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 			o.Edit(w, func() { controllerutil.RemoveFinalizer(w, metav1.FinalizerOrphanDependents) })
 			o.annotateAlso(w, reconciler.PausedAnnotation, "false")
 		}},
+		"deleted while down, with nothing to tell of an orphaning": {
+			down: true, prunesAfter: true, left: "farsecret", remove: func(o *operator, w *unstructured.Unstructured) {
+				o.Remove(o.manifest("main"))
+				tc.Must(o.t, o.Delete(o.t.Context(), w))
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -246,12 +278,14 @@ func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 				if got := o.existing("far global"); got != "far global" {
 					t.Errorf("the author's cleanup found only %q", got)
 				}
-				return o.build(ctx, req) // to read a child here does not keep it
+				c, _ := req.Cluster.Client()
+				far := o.manifest("far")
+				return runner.Result{}, c.Get(ctx, client.ObjectKeyFromObject(far), far) // that does not keep it
 			}))}
 			stop := o.start(o.build, opts)
 			w := o.ready("w", fields{"want": "main"})
 			tc.Equal(t, w.GetFinalizers(), []string{"x.io/f"})
-			o.want(w, fields{"want": "main far global"})
+			o.want(w, fields{"want": "main far global farsecret"})
 			tc.Equal(t, w.GetFinalizers(), []string{"x.io/f", ownFinalizer})
 			if c.down {
 				stop()
@@ -265,7 +299,7 @@ func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 				o.start(o.build, opts)
 			}
 			o.AwaitGone(w)
-			tc.Equal(t, o.existing("far global"), c.left)
+			tc.Equal(t, o.existing("far global farsecret"), c.left)
 		})
 	}
 }
@@ -280,7 +314,7 @@ func TestOurFinalizerIsThereOnlyWhileItIsNeeded(t *testing.T) {
 	o.want(w, fields{"want": "main global"})
 	stop()
 	o.start(o.build, reconciler.Options{})
-	o.expect("w", "spec", "spec", "spec", "startup")
+	o.expect("w", "spec", "confirmation", "spec", "confirmation", "spec", "confirmation", "startup")
 	o.Read(w)
 	tc.Equal(t, []any{o.existing("global"), w.GetFinalizers()}, []any{"global", []string(nil)})
 }
@@ -303,14 +337,14 @@ func TestOnlyAWholeRunPrunes(t *testing.T) {
 	w := o.ready("w", fields{"want": "main extra"})
 	for _, spec := range []fields{
 		{"want": "main", "end": "failed"}, {"want": "main", "end": "pending"}, {"want": "main", "end": "careless"}, {"want": ""},
-		{"want": "main", "end": "rescued"}, {"want": "main", "end": "rescued", "again": true},
+		{"want": "main", "end": "early"}, {"want": "main", "end": "rescued"}, {"want": "main", "end": "rescued", "again": true},
 	} {
 		o.want(w, spec)
 		tc.Equal(t, o.existing("main extra"), "main extra")
 	}
 	o.want(w, fields{"want": "main"})
 	o.awaitNotice("Pruned")
-	for _, why := range []string{"did not answer all", "touched no object", "rescued or ignored a failure"} {
+	for _, why := range []string{"did not answer for reading configmaps unreachable", "touched no object", "returned early", "was rescued"} {
 		tc.Equal(t, o.awaitNotice("NotPruned", "ConfigMap "+o.Namespace+"/extra", why), 1)
 	}
 }
@@ -330,9 +364,10 @@ func TestWhatIsNeverPruned(t *testing.T) {
 	o.Put(o.manifest("before"))
 	stop := o.start(o.build, pruning)
 	const all = "before kept shared helm restored used claim namespace inside"
-	w := o.ready("w", fields{"want": "main dropped " + all})
+	w := o.ready("w", fields{"want": "main a b c dropped " + all})
 	other := o.ready("other", fields{"want": "used"})
 	stop()
+	o.setSpec(w, fields{"want": "main a b c inside", "at": "first"}) // or its run at the start would take the restored one back
 
 	o.annotateAlso(o.manifest("kept"), gateway.KeepAnnotation, "true")
 	o.annotateAlso(o.manifest("helm"), "meta.helm.sh/release-name", "r")
@@ -346,12 +381,12 @@ func TestWhatIsNeverPruned(t *testing.T) {
 	o.Put(copyOf(restored, "restored"))
 
 	o.start(o.build, pruning)
-	o.expect("other", "spec", "startup")
-	o.want(w, fields{"want": "main inside"})
+	o.expect("other", "spec", "confirmation", "startup")
+	o.want(w, fields{"want": "main a b c inside"})
 	tc.Equal(t, o.existing("dropped copied "+all), "copied "+all)
-	o.want(w, fields{"want": "main inside", "again": true})
+	o.want(w, fields{"want": "main a b c inside", "again": true})
 	for child, why := range map[string]string{
-		"/kept": "playloop.io/keep", "/shared": "Widget other owns it too", "/helm": "Helm", "/used": "the run of Widget " + o.Namespace + "/other",
+		"/kept": "playloop.io/keep", "/shared": "Widget other owns it too", "/helm": "Helm", "/used": "Widget " + o.Namespace + "/other uses it",
 		"/copied": "its mark does not show", "/restored": "its mark does not show", "/claim": "playloop.io/prune", "-own": "it holds something",
 	} {
 		tc.Equal(t, strings.Count(o.Log(), child+" is no longer used"), 1)
@@ -359,7 +394,7 @@ func TestWhatIsNeverPruned(t *testing.T) {
 	}
 
 	o.annotateAlso(o.manifest("claim"), "playloop.io/prune", "true")
-	o.want(w, fields{"want": "main"})
+	o.want(w, fields{"want": "main a b c"})
 	tc.Equal(t, o.existing("claim namespace inside"), "")
 }
 
@@ -392,7 +427,7 @@ func TestACopyOfTheOwnerPrunesNothingOfTheOriginals(t *testing.T) {
 	twin.Object["spec"] = fields{"want": "own"}
 	twin.SetAnnotations(map[string]string{placesAnnotation: w.GetAnnotations()[placesAnnotation] + ",Absent.x.io,../../x,Secret/a b"})
 	o.Put(twin)
-	o.Await(twin, "Ready", metav1.ConditionTrue)
+	o.awaitReady(twin)
 	tc.Equal(t, twin.GetAnnotations()[placesAnnotation], "ConfigMap")
 	o.Remove(twin)
 	tc.Equal(t, o.existing("main extra far"), "main extra far")
@@ -409,7 +444,7 @@ func TestACopyOfTheOwnerPrunesNothingOfTheOriginals(t *testing.T) {
 		o.Edit(child, func() { tc.Must(t, controllerutil.SetOwnerReference(restored, child, o.Scheme())) })
 	}
 	o.start(o.build, pruning)
-	o.Await(restored, "Ready", metav1.ConditionTrue)
+	o.awaitReady(restored)
 	tc.Equal(t, o.existing("main extra far"), "main extra far")
 	o.want(restored, fields{"want": "next"}) // main has been touched since, and is the new object's
 	tc.Equal(t, o.existing("main extra far"), "extra far")
@@ -424,11 +459,11 @@ func TestChildrenFromBeforePruningAreMarkedWhenTouched(t *testing.T) {
 	stop()
 	o.setSpec(w, fields{"want": "main touched global"})
 	o.start(o.build, pruning)
-	o.Await(w, "Ready", metav1.ConditionTrue)
+	o.awaitReady(w)
 	o.want(w, fields{"want": "main"})
 	tc.Equal(t, o.existing("main touched global untouched"), "main untouched")
 	o.settle()
-	o.expect("w", "spec", "spec", "spec")
+	o.expect("w", "spec", "spec", "confirmation", "spec", "confirmation")
 }
 
 func TestTwoControllersOfOneObjectPruneOnlyTheirOwn(t *testing.T) {
@@ -443,7 +478,7 @@ func TestTwoControllersOfOneObjectPruneOnlyTheirOwn(t *testing.T) {
 		return err
 	})
 	w := o.widget("w", nil)
-	o.expect("w", "spec", "spec")
+	o.expect("w", "spec", "confirmation", "spec", "confirmation")
 	o.setSpec(w, fields{"again": true})
 	o.expect("w", "spec", "spec")
 	o.settle()
@@ -453,26 +488,25 @@ func TestTwoControllersOfOneObjectPruneOnlyTheirOwn(t *testing.T) {
 func TestWhatMayNotBePrunedNamesTheRule(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	user := o.restrict(rule("", "configmaps", "get", "list", "watch", "create"), rule("", "secrets", "get", "create"))
-	var busy atomic.Bool
+	user := o.restrict(rule("", "configmaps", "get", "list", "watch", "create", "patch"), rule("", "secrets", "get", "create", "patch"))
+	var busy atomic.Int32
 	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if req.Method == http.MethodDelete && busy.Swap(false) {
-			refusal := httptest.NewRecorder()
-			refusal.WriteHeader(http.StatusInternalServerError)
-			return refusal.Result(), nil
+		if req.Method == http.MethodDelete && busy.Add(-1) >= 0 {
+			return refusal(http.StatusInternalServerError), nil
 		}
 		return next.RoundTrip(req)
 	})
 	o.start(o.build, pruning)
-	w := o.ready("w", fields{"want": "main extra secret"})
+	w := o.ready("w", fields{"want": "main extra token"})
 	o.want(w, fields{"want": "main"})
 	o.want(w, fields{"want": "main", "again": true})
 	shared.Get(t).Grant(t, user, o.Namespace, rule("", "configmaps", "delete"), rule("", "secrets", "list", "delete"))
-	busy.Store(true) // this passes by itself, and so brings another run
+	busy.Store(4) // this passes by itself, and so is tried again
 	o.want(w, fields{"want": "main"})
 	o.AwaitGone(o.manifest("extra"))
 	o.awaitNotice("Pruned", "/extra")
-	tc.Equal(t, o.existing("main extra secret"), "main")
+	o.AwaitGone(o.manifest("token"))
+	tc.Equal(t, o.existing("main extra token"), "main")
 	tc.Equal(t, o.awaitNotice("PruneFailed", "/extra", `resources: ["configmaps"], verbs: ["delete"]`), 1)
 	tc.Equal(t, o.awaitNotice("PruneFailed", "Secret", `resources: ["secrets"], verbs: ["list"]`), 1)
 }
@@ -503,7 +537,7 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 	o.ready("first", fields{"want": "a"})
 	taken()
 	w := o.ready("w", fields{"want": "main"})
-	tc.Equal(t, taken(), []string{"PATCH widgets/w", "PATCH widgets/w/status", "POST configmaps", "PATCH widgets/w/status"})
+	tc.Equal(t, taken(), []string{"PATCH widgets/w", "PATCH widgets/w/status", "POST configmaps", "PATCH widgets/w/status", "PATCH configmaps/main"})
 
 	again := func(runs int) {
 		o.annotateAlso(w, reconciler.RunAnnotation, time.Now().String())
@@ -514,13 +548,13 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 			return nil
 		})
 	}
-	again(3)
+	again(5)
 	tc.Equal(t, taken(), nil)
 	stop()
 	o.start(o.build, opts)
-	o.expect("first", "spec", "startup")
-	o.expect("w", "spec", "requested", "startup")
-	again(6)
+	o.expect("first", "spec", "confirmation", "startup")
+	o.expect("w", "spec", "confirmation", "requested", "startup")
+	again(8)
 	tc.Equal(t, taken(), []string{"GET configmaps", "GET configmaps"}) // one for each object after a start, by its label
 }
 

@@ -7,17 +7,25 @@ package reconciler
 import (
 	"context"
 	"errors"
-	"net/http"
+	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	eventrecord "k8s.io/client-go/tools/record"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/playloop-io/playloop/reconciler/gateway"
-	"github.com/playloop-io/playloop/reconciler/internal/children"
+	"github.com/playloop-io/playloop/reconciler/children"
+	"github.com/playloop-io/playloop/reconciler/internal/announce"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
+	"github.com/playloop-io/playloop/reconciler/internal/execute"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+	"github.com/playloop-io/playloop/reconciler/internal/turns"
+	"github.com/playloop-io/playloop/reconciler/internal/watchdog"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
@@ -32,61 +40,70 @@ type Reconciler struct {
 	resource  schema.GroupResource
 	prototype client.Object
 
-	httpClient *http.Client
-	cache      cache.Cache
-	client     client.Client    // its reads are live
-	pruner     *children.Pruner // nil unless Children.Prune
-	monitor    *monitor         // nil unless Children.Wait
-	status     *status.Writer
-	gateway    *gateway.Gateway
-	tracker    *drift.Tracker
-	recorder   eventrecord.EventRecorder
-	metrics    runMetrics
-	memory     memory
-	queue      queue
-	harness    harness
-	// lifetime ends once the manager waits for no run any more.
-	lifetime context.Context
+	log      logr.Logger
+	cache    cache.Cache
+	client   client.Client // its reads are live
+	harness  harness
+	siblings *siblings
+
+	executor  *execute.Executor
+	tracker   *drift.Tracker
+	pruner    *children.Pruner  // nil unless Children.Prune
+	monitor   *children.Monitor // nil unless Children.Wait
+	status    *status.Writer
+	announcer *announce.Announcer
+	metrics   metrics.Runs
+
+	memory memory
+	queue  queue
+	// verdicts has the objects whose children's health is to be written. It is made when the source starts.
+	verdicts workqueue.TypedDelayingInterface[types.NamespacedName]
 }
+
+// runnerPatience is how long a runner may go on after its context has ended.
+var runnerPatience = 2 * time.Minute
 
 // Reconcile runs the object if a run is due, and otherwise says when one is.
 func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	release := r.claim(req.NamespacedName, func() { r.queue.add(req.NamespacedName, 0) })
-	if release == nil {
+	key := req.NamespacedName
+	unlock := r.tryLock(key, func() { r.queue.add(key, 0) })
+	if unlock == nil {
 		return reconcile.Result{}, nil
 	}
-	defer release()
-	ctx, stopWatching := r.watch(ctx, req.NamespacedName)
-	defer stopWatching()
+	defer unlock()
+	dog := watchdog.Start(log.FromContext(ctx), inventory.Name(r.kind.Kind, key.Namespace, key.Name), runnerPatience)
+	defer dog.Stop()
 
-	obj, err := r.load(ctx, req.NamespacedName)
+	obj, err := r.load(ctx, key)
 	switch {
 	case errors.Is(err, errNotOurs):
-		r.forget(req.NamespacedName)
+		r.forget(key)
 		return reconcile.Result{}, nil
 	case errors.Is(err, errNothingDue):
 		return r.idle(ctx, obj), nil
 	case err != nil:
 		return retrySoon(), err
 	case isPaused(obj):
-		r.pause(ctx, obj)
-		return r.idle(ctx, obj), nil
+		return r.pause(ctx, obj)
 	}
 
 	if err := r.setFinalizers(ctx, obj); err != nil {
 		return retrySoon(), r.cannotStart(ctx, obj, err)
 	}
-	if isStopping(ctx) || isPaused(obj) || !r.options.covers(obj) { // that may have read a newer version
-		return reconcile.Result{}, nil
+	again, err := r.runIfDue(ctx, obj, dog)
+	if again {
+		// The run that confirms pruning follows in the same turn, so that an edit which waits for Ready cannot overtake it.
+		_, err = r.runIfDue(ctx, obj, dog)
 	}
-	run, due := r.start(obj)
-	if !due {
-		return r.idle(ctx, obj), nil
-	}
-	if err := r.run(ctx, obj, run); err != nil {
+	if err != nil {
 		// Return the error so that it is counted, and come back at once: the schedule keeps the real wait.
-		r.queue.add(req.NamespacedName, 0)
+		r.queue.add(key, 0)
 		return retrySoon(), err
 	}
 	return r.idle(ctx, obj), nil
+}
+
+// tryLock returns nil if another controller of the manager is at work on the object, and then calls later once it is not.
+func (r *Reconciler) tryLock(key types.NamespacedName, later func()) (unlock func()) {
+	return r.siblings.locks.TryLock(turns.Object{Kind: r.kind.GroupKind(), Key: key}, later)
 }

@@ -1,26 +1,26 @@
 package reconciler
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	eventrecord "k8s.io/client-go/tools/record"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/playloop-io/playloop/internal/live"
+	"github.com/playloop-io/playloop/reconciler/children"
 	"github.com/playloop-io/playloop/reconciler/gateway"
-	"github.com/playloop-io/playloop/reconciler/internal/children"
+	"github.com/playloop-io/playloop/reconciler/internal/announce"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
+	"github.com/playloop-io/playloop/reconciler/internal/execute"
+	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
@@ -49,9 +49,10 @@ func New(mgr manager.Manager, kind client.Object, run runner.Runner, opts Option
 	}
 	r := &Reconciler{
 		options: opts.withDefaults(gvk.Kind), runner: run, kind: gvk,
-		prototype:  reflect.New(reflect.TypeOf(kind).Elem()).Interface().(client.Object),
-		httpClient: mgr.GetHTTPClient(), cache: mgr.GetCache(), client: liveClient{mgr.GetClient(), mgr.GetAPIReader()},
+		prototype: reflect.New(reflect.TypeOf(kind).Elem()).Interface().(client.Object),
+		cache:     mgr.GetCache(), client: live.Client(mgr.GetClient(), mgr.GetAPIReader()),
 	}
+	r.log = mgr.GetLogger().WithValues("controller", r.options.Name)
 	r.prototype.GetObjectKind().SetGroupVersionKind(gvk)
 	if err := errors.Join(runner.Validate(run), r.options.validate(gvk)); err != nil {
 		return nil, fmt.Errorf("setting up %s: %w", gvk.Kind, err)
@@ -61,73 +62,73 @@ func New(mgr manager.Manager, kind client.Object, run runner.Runner, opts Option
 	if err := r.checkCluster(mgr); err != nil {
 		return nil, err
 	}
-	r.status = status.NewWriter(r.client, r.options.Status)
-	if r.metrics, err = newRunMetrics(r.options.Name); err != nil {
+	if err := r.assemble(mgr); err != nil {
 		return nil, err
 	}
-	if err := r.attach(mgr); err != nil {
-		return nil, err
-	}
-	return r, mgr.Add(r.complainIfUnwatched(mgr.GetLogger()))
+	return r, mgr.Add(manager.RunnableFunc(r.complainIfUnwatched))
 }
 
-// attach sets up the parts that must stop with the manager.
-func (r *Reconciler) attach(mgr manager.Manager) error {
-	// The RBAC of existing operators grants core/v1 Events only, and the manager's recorder for those is deprecated.
+// assemble makes the parts. None of them starts a goroutine before a controller starts the source.
+func (r *Reconciler) assemble(mgr manager.Manager) (err error) {
+	r.status = status.NewWriter(r.client, r.options.Status)
+	r.metrics, err = metrics.ForController(r.options.Name)
+	if err != nil {
+		return err
+	}
+	r.siblings, err = siblingsIn(mgr)
+	if err != nil {
+		return err
+	}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), impatient(mgr.GetHTTPClient()))
 	if err != nil {
 		return err
 	}
-	gate, ownGateway := r.options.Gateway, r.options.Gateway == nil
-	if ownGateway {
-		if gate, err = gateway.New(mgr, gateway.Options{}); err != nil {
+	r.announcer = announce.New(r.siblings.lifetime, core, r.options.Name, r.log)
+
+	gate := r.options.Gateway
+	if gate == nil {
+		gate, err = r.siblings.defaultGateway(mgr)
+		if err != nil {
 			return err
 		}
 	}
-	r.gateway = gate
-	r.tracker = drift.Track(
-		gate, drift.Rules(r.options.Triggers.Tracking), drift.Listener{Changed: r.changed, NotReleased: r.notReleased},
-	)
+	tracker := gate.Track(r.options.Triggers.Tracking, nil)
+	r.tracker = sealed.Open(tracker) // the schedule needs to know more of a change than a gateway.Change says
+	r.tracker.Listen(drift.Listener{Changed: r.changed, NotReleased: r.notReleased})
+	if err := r.assembleChildren(mgr, gate); err != nil {
+		return err
+	}
+	r.executor = &execute.Executor{
+		Runner:     r.runner,
+		Finalizers: r.options.Finalizers,
+		Client:     r.client,
+		Gateway:    gate,
+		Tracker:    tracker,
+		Pruner:     r.pruner,
+		Timeout:    r.options.Timeout,
+	}
+	return nil
+}
 
+func (r *Reconciler) assembleChildren(mgr manager.Manager, gate *gateway.Gateway) (err error) {
 	if r.options.Children.Prune {
 		if !r.tracker.GivesOwners() {
-			return errPruneWithoutOwners
+			return errors.New("pruning deletes only what an object owns, and the gateway gives no owners: " +
+				"switch off pruning, or NoOwners (--inject-owner-ref=false)")
 		}
-		r.pruner = &children.Pruner{Client: r.client, Controller: r.options.Name, UserOf: r.tracker.UserOf}
-		r.pruner.RollCall.Wake, r.pruner.RollCall.Patience = r.resumePruning, rollCallPatience
-	}
-	if r.options.Children.Wait {
-		if r.monitor, err = r.newMonitor(mgr); err != nil {
+		r.pruner, err = children.NewPruner(mgr, r.options.Name)
+		if err != nil {
 			return err
 		}
 	}
-
-	broadcaster := eventrecord.NewBroadcaster()
-	broadcaster.StartRecordingToSink(&eventSink{
-		EventSink: &corev1client.EventSinkImpl{Interface: core.Events("")},
-		log:       mgr.GetLogger().WithValues("controller", r.options.Name),
-	})
-	r.recorder = broadcaster.NewRecorder(mgr.GetScheme(), corev1.EventSource{Component: r.options.Name})
-
-	var end context.CancelFunc
-	r.lifetime, end = context.WithCancel(context.Background())
-	if r.pruner != nil {
-		pruners.Store(r, nil)
-		context.AfterFunc(r.lifetime, func() { pruners.Delete(r) })
+	if r.options.Children.Wait {
+		r.monitor, err = children.NewMonitor(mgr, gate, children.MonitorOptions{
+			Changed:     func(key types.NamespacedName) { r.verdicts.Add(key) },
+			Health:      r.options.Children.Health,
+			ByNamespace: r.options.Triggers.Tracking.ByNamespace,
+		})
 	}
-	if r.monitor != nil {
-		context.AfterFunc(r.lifetime, r.monitor.queue.ShutDown)
-		for range healthWorkers {
-			go r.followHealth(log.IntoContext(r.lifetime, mgr.GetLogger().WithValues("controller", r.options.Name)))
-		}
-	}
-	return mgr.Add(afterControllers{mgr.GetCache(), func() {
-		end()
-		broadcaster.Shutdown()
-		if ownGateway {
-			gate.Close()
-		}
-	}})
+	return err
 }
 
 // impatient is for the callers that pass no context, and would wait for ever for a reply.
@@ -135,22 +136,6 @@ func impatient(c *http.Client) *http.Client {
 	limited := *c
 	limited.Timeout = live.Timeout
 	return &limited
-}
-
-// afterControllers calls stop when the manager stops its caches: once the
-// controllers have drained, or at once if the leader lease was lost. An
-// ordinary runnable would be stopped before them, or along with them.
-type afterControllers struct {
-	cache cache.Cache
-	stop  func()
-}
-
-func (a afterControllers) GetCache() cache.Cache { return a.cache }
-
-func (a afterControllers) Start(ctx context.Context) error {
-	<-ctx.Done()
-	a.stop()
-	return nil
 }
 
 // MissingKindError means that the API server does not serve a kind.

@@ -7,9 +7,7 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -18,14 +16,17 @@ import (
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/internal/redact"
+	"github.com/playloop-io/playloop/reconciler/internal/announce"
+	"github.com/playloop-io/playloop/reconciler/internal/execute"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
 
 // conclude puts a run's outcome into the schedule, the status, an Event and the log.
-func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending) schedule.Verdict {
-	res, err, secrets := end.result, end.err, end.secrets
+func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execute.Ending) schedule.Verdict {
+	res, err, secrets := end.Result, end.Err, end.Secrets
 	// A failure is judged first, since the status must say whether it is the last. A success
 	// is judged last, since it becomes a failure if the status that it asks for is refused.
 	var verdict schedule.Verdict
@@ -39,14 +40,16 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end ending
 	writeErr := write(ctx)
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
 		// What the runner wants in the status must not keep the object from saying so.
-		if res.Status, res.Conditions, res.Reason = nil, nil, ""; err == nil {
+		res.Status, res.Conditions, res.Reason = nil, nil, ""
+		if err == nil {
 			verdict = r.finish(obj, schedule.Outcome{Err: fmt.Errorf("the runner's status was refused: %w", writeErr)})
-			r.withWorkload(client.ObjectKeyFromObject(obj), func(w *workload) { w.inView = false })
+			r.memory.of(obj, func(rec *record) { rec.succeeded = nil })
 		}
 		writeErr = write(ctx)
 	}
 	if verdict.Err == nil {
 		verdict = r.finish(obj, schedule.Outcome{Result: res})
+		r.planPruning(obj, end.Pruning)
 	}
 	r.keepIfUnwritten(ctx, obj, write, writeErr)
 
@@ -77,9 +80,8 @@ type unwrittenStatus struct {
 	waits   schedule.Steps
 }
 
-// idle tries again a status that could not be written, and returns the wait until there is more to do.
+// idle tries again a status that could not be written and pruning that had to wait, and returns the wait until there is more to do.
 func (r *Reconciler) idle(ctx context.Context, obj client.Object) reconcile.Result {
-	r.answerRollCallIfIdle(obj)
 	var write func(context.Context) error
 	r.memory.of(obj, func(rec *record) {
 		if rec.unwritten != nil && !time.Now().Before(rec.unwritten.retryAt) {
@@ -89,6 +91,7 @@ func (r *Reconciler) idle(ctx context.Context, obj client.Object) reconcile.Resu
 	if write != nil {
 		r.keepIfUnwritten(ctx, obj, write, write(ctx))
 	}
+	r.retryPruningIfDue(ctx, obj)
 	return r.requeue(obj)
 }
 
@@ -112,12 +115,25 @@ func (r *Reconciler) keepIfUnwritten(
 	})
 }
 
-func (r *Reconciler) pause(ctx context.Context, obj client.Object) {
-	log.FromContext(ctx).Info("Paused")
-	r.inform(obj, "Paused", "Nothing runs until the annotation "+PausedAnnotation+" is removed")
-	r.memory.of(obj, func(rec *record) { rec.schedule.Pause() })
-	write := func(ctx context.Context) error { return r.status.Pause(ctx, obj) }
-	r.keepIfUnwritten(ctx, obj, write, write(ctx))
+func (r *Reconciler) pause(ctx context.Context, obj client.Object) (reconcile.Result, error) {
+	// What keeps children from being lost or leaked does not wait for the end of the pause.
+	if r.pruner != nil {
+		if err := r.pruner.Prepare(ctx, obj); err != nil {
+			return retrySoon(), client.IgnoreNotFound(err)
+		}
+	}
+	var isNews bool
+	r.memory.of(obj, func(rec *record) {
+		isNews = !rec.schedule.Paused()
+		rec.schedule.Pause()
+	})
+	if isNews {
+		log.FromContext(ctx).Info("Paused")
+		r.inform(obj, "Paused", "Nothing runs until the annotation "+PausedAnnotation+" is removed")
+		write := func(ctx context.Context) error { return r.status.Pause(ctx, obj) }
+		r.keepIfUnwritten(ctx, obj, write, write(ctx))
+	}
+	return r.idle(ctx, obj), nil
 }
 
 // cannotStart shows an error that came before any work, and has a run follow once it is gone.
@@ -125,7 +141,7 @@ func (r *Reconciler) cannotStart(ctx context.Context, obj client.Object, err err
 	if apierrors.IsNotFound(err) || isStopping(ctx) {
 		return nil
 	}
-	r.startAfresh(client.ObjectKeyFromObject(obj))
+	r.memory.of(obj, func(rec *record) { rec.schedule, rec.succeeded, rec.unwritten = schedule.State{}, nil, nil })
 	r.warn(obj, "CannotRun", err)
 	if stored, readErr := live.Get(ctx, r.client, obj); readErr == nil { // obj may be from the cache
 		_ = r.status.End(ctx, stored, runner.Result{}, err) // the Event and the log have it too
@@ -134,19 +150,13 @@ func (r *Reconciler) cannotStart(ctx context.Context, obj client.Object, err err
 }
 
 func (r *Reconciler) inform(obj client.Object, reason, message string) {
-	r.recorder.Event(r.reference(obj), corev1.EventTypeNormal, reason, message)
+	r.eventsOf(obj).Inform(reason, message)
 }
 
 func (r *Reconciler) warn(obj client.Object, reason string, err error) {
-	r.recorder.Event(r.reference(obj), corev1.EventTypeWarning, reason, failure.Message(err))
+	r.eventsOf(obj).Warn(reason, failure.Message(err))
 }
 
-func (r *Reconciler) reference(obj client.Object) *corev1.ObjectReference {
-	return r.referenceTo(client.ObjectKeyFromObject(obj), obj.GetUID())
-}
-
-func (r *Reconciler) referenceTo(key types.NamespacedName, uid types.UID) *corev1.ObjectReference {
-	return &corev1.ObjectReference{
-		APIVersion: r.kind.GroupVersion().String(), Kind: r.kind.Kind, Namespace: key.Namespace, Name: key.Name, UID: uid,
-	}
+func (r *Reconciler) eventsOf(obj client.Object) announce.Events {
+	return r.announcer.About(inventory.Owner{Kind: r.kind, Key: client.ObjectKeyFromObject(obj), UID: obj.GetUID()})
 }

@@ -8,17 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/playloop-io/playloop/reconciler/internal/children"
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
@@ -30,6 +27,9 @@ type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // Source returns every trigger, the kind itself included, for one controller of your own.
 // Put further sources in [Triggers.Sources], not on that controller.
 func (r *Reconciler) Source() source.SyncingSource {
+	if r.pruner != nil { // not in New, since a reconciler that only previews answers for no finalizer
+		r.siblings.addPruning(r)
+	}
 	return triggers{r, source.Kind(r.cache, r.newObject(), &objectHandler{r})}
 }
 
@@ -42,6 +42,9 @@ func (t triggers) String() string { return "playloop triggers of " + t.kind.Kind
 
 func (t triggers) Start(ctx context.Context, q workQueue) error {
 	t.queue.attach(q)
+	if t.monitor != nil {
+		t.followHealth()
+	}
 	for _, own := range t.options.Triggers.Sources {
 		if err := own.Start(ctx, externalQueue{q, t.Reconciler}); err != nil {
 			return fmt.Errorf("starting the source %v: %w", own, err)
@@ -65,21 +68,18 @@ func (t triggers) WaitForSync(ctx context.Context) error {
 var sourcePatience = 5 * time.Second
 
 // complainIfUnwatched is for the author who has called New, and has forgotten Source.
-func (r *Reconciler) complainIfUnwatched(logger logr.Logger) manager.RunnableFunc {
-	return func(ctx context.Context) error {
-		select {
-		case <-ctx.Done():
-		case <-time.After(sourcePatience):
-			if r.queue.attached.Load() == nil {
-				logger.Error(
-					errors.New("no controller watches the reconciler's Source: add WatchesRawSource(r.Source()), or use Register"),
-					"Objects do not run as they should, unless this reconciler is only for previews",
-					"controller", r.options.Name,
-				)
-			}
+func (r *Reconciler) complainIfUnwatched(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(sourcePatience):
+		if r.queue.attached.Load() == nil {
+			r.log.Error(
+				errors.New("no controller watches the reconciler's Source: add WatchesRawSource(r.Source()), or use Register"),
+				"Objects do not run as they should, unless this reconciler is only for previews",
+			)
 		}
-		return nil
 	}
+	return nil
 }
 
 // objectHandler follows the objects themselves.
@@ -89,13 +89,10 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 	if !h.options.covers(e.Object) {
 		return
 	}
-	h.noteOrphaning(e.Object)
+	h.showPruner(e.Object)
 	h.memory.ifKnown(client.ObjectKeyFromObject(e.Object), func(rec *record) {
 		rec.gone = rec.gone && rec.uid != e.Object.GetUID() // it had only left a shard's cache
 	})
-	if e.IsInInitialList && h.pruner != nil {
-		h.pruner.RollCall.Expect(client.ObjectKeyFromObject(e.Object))
-	}
 	priority := 0
 	if e.IsInInitialList && h.isSettled(e.Object) {
 		priority = handler.LowPriority
@@ -114,8 +111,9 @@ func (h *objectHandler) isSettled(obj client.Object) bool {
 
 func (h *objectHandler) Update(_ context.Context, e event.UpdateEvent, _ workQueue) {
 	old, obj := e.ObjectOld, e.ObjectNew
-	if h.noteOrphaning(obj); old.GetUID() != obj.GetUID() { // a new list hid the deletion
-		h.noteForRun(old, noteGone)
+	h.showPruner(obj)
+	if old.GetUID() != obj.GetUID() { // a new list hid the deletion
+		h.noteGone(old)
 	}
 	if h.options.Triggers.Interrupt && (old.GetGeneration() != obj.GetGeneration() || isDeleting(obj)) {
 		h.ifForeign(obj, func() {
@@ -149,7 +147,12 @@ func (h *objectHandler) ifForeign(obj client.Object, f func()) {
 	h.tracker.IfForeign(key, obj.GetResourceVersion(), f)
 }
 
-func noteGone(rec *record) { rec.gone = true }
+func (h *objectHandler) noteGone(obj client.Object) {
+	h.noteForRun(obj, func(rec *record) { rec.gone = true })
+	if h.pruner != nil {
+		h.pruner.Forget(obj.GetUID())
+	}
+}
 
 // edited reports a change that brings a run although no generation shows it.
 func (h *objectHandler) edited(old, obj client.Object) bool {
@@ -159,20 +162,21 @@ func (h *objectHandler) edited(old, obj client.Object) bool {
 	if obj.GetGeneration() == 0 { // such as a Secret
 		return contentOf(old) != contentOf(obj)
 	}
-	return h.options.Triggers.Annotations && !maps.Equal(usersAnnotations(old), usersAnnotations(obj)) ||
-		h.options.Triggers.Labels && !maps.Equal(old.GetLabels(), obj.GetLabels())
+	return h.options.Triggers.Annotations && !sameButForBookkeeping(old.GetAnnotations(), obj.GetAnnotations()) ||
+		h.options.Triggers.Labels && !sameButForBookkeeping(old.GetLabels(), obj.GetLabels())
 }
 
-func usersAnnotations(obj client.Object) map[string]string {
-	annotations := maps.Clone(obj.GetAnnotations())
-	delete(annotations, children.PlacesAnnotation)
-	return annotations
+func sameButForBookkeeping(a, b map[string]string) bool {
+	a, b = maps.Clone(a), maps.Clone(b)
+	isBookkeeping := func(key, _ string) bool { return fingerprint.IsBookkeeping(key) }
+	maps.DeleteFunc(a, isBookkeeping)
+	maps.DeleteFunc(b, isBookkeeping)
+	return maps.Equal(a, b)
 }
 
-// noteOrphaning remembers --cascade=orphan, since the object may no longer show it when its turn comes.
-func (h *objectHandler) noteOrphaning(obj client.Object) {
-	if h.pruner != nil && isOrphaning(obj) && h.options.covers(obj) {
-		h.memory.of(obj, func(rec *record) { rec.orphaning = true })
+func (h *objectHandler) showPruner(obj client.Object) {
+	if h.pruner != nil && h.options.covers(obj) {
+		h.pruner.Observe(obj)
 	}
 }
 
@@ -192,7 +196,7 @@ func mayMatter(old, obj client.Object) bool {
 }
 
 func (h *objectHandler) Delete(_ context.Context, e event.DeleteEvent, _ workQueue) {
-	h.noteForRun(e.Object, noteGone)
+	h.noteGone(e.Object)
 	if !h.options.Selector.Empty() { // to a shard's cache, relabelling looks like deletion
 		h.interruptIfMoved(e.Object)
 	}

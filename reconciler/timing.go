@@ -14,10 +14,13 @@ import (
 
 // scheduled returns obj as its schedule sees it.
 func (r *Reconciler) scheduled(obj client.Object) schedule.Object {
+	var unwritten bool
+	r.memory.of(obj, func(rec *record) { unwritten = rec.unwritten != nil })
 	return schedule.Object{
-		Generation: obj.GetGeneration(), Request: obj.GetAnnotations()[RunAnnotation],
+		StatusUnwritten: unwritten,
+		Generation:      obj.GetGeneration(), Request: obj.GetAnnotations()[RunAnnotation],
 		Paused: isPaused(obj), Deleting: isDeleting(obj),
-		HasCleanups: r.finalizersOn(obj) > 0 || r.answersForFinalizer(obj),
+		HasCleanups: r.hasCleanups(obj),
 		Resync:      r.resync(obj),
 	}
 }
@@ -29,7 +32,8 @@ func (r *Reconciler) resync(obj client.Object) time.Duration {
 	}
 	if reflect.TypeOf(obj) != reflect.TypeOf(r.prototype) {
 		var err error
-		if obj, err = r.privateCopy(obj); err != nil { // its run will say so
+		obj, err = r.privateCopy(obj)
+		if err != nil { // its run will say so
 			return defaultResync
 		}
 	}
@@ -43,15 +47,19 @@ func (r *Reconciler) hasWork(obj client.Object) (work bool) {
 		_, due := rec.schedule.Due(now, time.Now())
 		work = due || now.Paused && !rec.schedule.Paused()
 	})
-	return work || !now.Paused && (r.lacksFinalizers(obj) || r.lacksPlaces(obj) || r.hasSpentFinalizer(obj))
+	if work || r.pruner != nil && !r.pruner.IsPrepared(obj) {
+		return true
+	}
+	return !now.Paused && (r.lacksFinalizers(obj) || r.hasStaleFinalizer(obj))
 }
 
 // start grants a run if one is due. Its outcome takes the place of any status that is still unwritten.
 func (r *Reconciler) start(obj client.Object) (run schedule.Run, due bool) {
 	now := r.scheduled(obj)
 	r.memory.of(obj, func(rec *record) {
-		if run, due = rec.schedule.Start(now, time.Now()); due {
-			rec.unwritten = nil
+		run, due = rec.schedule.Start(now, time.Now())
+		if due {
+			rec.unwritten, rec.retryPruning = nil, time.Time{}
 		}
 	})
 	return run, due
@@ -61,7 +69,6 @@ func (r *Reconciler) start(obj client.Object) (run schedule.Run, due bool) {
 func (r *Reconciler) finish(obj client.Object, outcome schedule.Outcome) (verdict schedule.Verdict) {
 	outcome.Backoff, outcome.Spread = r.options.Backoff, rand.Float32()
 	r.memory.of(obj, func(rec *record) { verdict = rec.schedule.Finish(outcome, time.Now()) })
-	r.answerRollCall(client.ObjectKeyFromObject(obj))
 	return verdict
 }
 
@@ -74,8 +81,14 @@ func (r *Reconciler) requeue(obj client.Object) reconcile.Result {
 	)
 	r.memory.of(obj, func(rec *record) {
 		next, routine = rec.schedule.Next(now)
-		if u := rec.unwritten; u != nil && (next.IsZero() || u.retryAt.Before(next)) {
-			next, routine = u.retryAt, false
+		sooner := func(at time.Time) {
+			if !at.IsZero() && (next.IsZero() || at.Before(next)) {
+				next, routine = at, false
+			}
+		}
+		sooner(rec.retryPruning)
+		if rec.unwritten != nil {
+			sooner(rec.unwritten.retryAt)
 		}
 	})
 	result := reconcile.Result{Priority: new(0)}

@@ -20,13 +20,14 @@ type Reason string
 
 // The reasons, strongest first.
 const (
-	Deletion  Reason = "deletion"  // the object is being deleted
-	Spec      Reason = "spec"      // the object is new, or was edited
-	Requested Reason = "requested" // playloop.io/run has a new value, or a pause ended
-	Reference Reason = "reference" // an object that the last run read has changed
-	Drift     Reason = "drift"     // someone else changed or deleted a child
-	External  Reason = "external"  // one of the author's own sources fired
-	Retry     Reason = "retry"     // the last run failed or was pending
-	Startup   Reason = "startup"   // the operator started, and found the object settled or had its pruning wait
-	Resync    Reason = "resync"    // the resync period or Result.RequeueAfter has passed
+	Deletion     Reason = "deletion"     // the object is being deleted
+	Spec         Reason = "spec"         // the object is new, or was edited
+	Requested    Reason = "requested"    // playloop.io/run has a new value, or a pause ended
+	Reference    Reason = "reference"    // an object that the last run read has changed
+	Drift        Reason = "drift"        // someone else changed or deleted a child
+	External     Reason = "external"     // one of the author's own sources fired
+	Retry        Reason = "retry"        // the last run failed or was pending
+	Startup      Reason = "startup"      // the operator started, and found the object settled
+	Confirmation Reason = "confirmation" // pruning needs one more run before it trusts the last
+	Resync       Reason = "resync"       // the resync period or Result.RequeueAfter has passed
 )

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/internal/previews"
 )
 
 // Runner brings the world in line with one object.
@@ -41,6 +42,7 @@ type Request struct {
 	Cause Cause
 	// Preview means that nothing may change. Cluster sees to that for what goes through
 	// it, so write to it as always. Leave alone whatever you reach in another way.
+	// The runners of this module refuse a preview whose Cluster is a session that is no dry run.
 	Preview bool
 	// Vars come from Go code or from an earlier step. Like the object, they
 	// are data and never templates.
@@ -72,7 +74,12 @@ type Cluster interface {
 type Func func(context.Context, Request) (Result, error)
 
 // Run calls f.
-func (f Func) Run(ctx context.Context, req Request) (Result, error) { return f(ctx, req) }
+func (f Func) Run(ctx context.Context, req Request) (Result, error) {
+	if err := previews.Check(req.Preview, req.Cluster); err != nil {
+		return Result{}, err
+	}
+	return f(ctx, req)
+}
 
 // Typed returns a Runner that hands f the request's object as a T.
 // Any other object is a terminal error.

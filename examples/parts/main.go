@@ -1,4 +1,4 @@
-// Command parts is an operator with a hand-written Reconcile, which takes only some parts of Playloop.
+// Command parts is an operator with a hand-written Reconcile, which takes the parts of Playloop one by one.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/reconciler/gateway"
 	"github.com/playloop-io/playloop/runner/ansible"
 )
 
@@ -42,7 +43,12 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := setup(mgr, project, events.HandlerFunc(logChanges)); err != nil {
+	gate, err := gateway.New(mgr, gateway.Options{})
+	if err != nil {
+		return err
+	}
+	defer gate.Close()
+	if _, err := setup(mgr, gate, project, events.HandlerFunc(logChanges)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -19,7 +19,10 @@ func (publishedPolicy) Apply(fields map[string]any, r status.Report) {
 		Reason:  string(r.Phase),
 		Message: r.Message(),
 	}
-	if r.Phase == status.Succeeded && !r.Cleanup {
+	switch {
+	case r.Unhealthy != "":
+		condition.Reason, condition.Message = "ChildNotReady", r.Unhealthy
+	case r.Phase == status.Succeeded && !r.Cleanup:
 		condition.Status = metav1.ConditionTrue
 	}
 	r.SetCondition(fields, condition)

@@ -4,12 +4,15 @@ package live
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -134,4 +137,38 @@ func EditMetadata(
 		defer cancel()
 		return c.Patch(ctx, raw, client.RawPatch(types.MergePatchType, patch))
 	})
+}
+
+// IsGone reports that no object of that kind and name exists or, given a UID, that it is another. In doubt, it is there.
+func IsGone(
+	ctx context.Context, reader client.Reader, mapper meta.RESTMapper,
+	kind schema.GroupKind, key client.ObjectKey, uid types.UID,
+) bool {
+	mapping, err := mapper.RESTMapping(kind)
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	found := &metav1.PartialObjectMetadata{}
+	found.SetGroupVersionKind(mapping.GroupVersionKind)
+	err = reader.Get(ctx, key, found)
+	if err != nil {
+		// A version that is not served is NotFound too, but names no object.
+		status, _ := errors.AsType[*apierrors.StatusError](err)
+		return apierrors.IsNotFound(err) && status != nil && !apierrors.IsUnexpectedServerError(status)
+	}
+	return uid != "" && found.UID != uid
+}
+
+// Client returns a client that writes through c, and gets from the API server however c is set up.
+func Client(c client.Client, reader client.Reader) client.Client { return liveClient{c, reader} }
+
+type liveClient struct {
+	client.Client
+	reader client.Reader
+}
+
+func (c liveClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	return c.reader.Get(ctx, key, obj, opts...)
 }

@@ -71,7 +71,7 @@ func (c Chain) Add(ctx context.Context, cl client.Client, obj client.Object) err
 // since the object could then never go.
 //
 // The object may vanish with the last finalizer. Just before that, Finalize
-// calls last, if not nil, for the final write of the status.
+// calls last, if not nil, for the final write of the status. A preview removes no finalizer.
 func (c Chain) Finalize(
 	ctx context.Context, cl client.Client, req runner.Request, last func(runner.Result),
 ) (runner.Result, error) {
@@ -87,6 +87,9 @@ func (c Chain) Finalize(
 		return runner.Result{}, nil
 	}
 	remove := func(f Finalizer) error {
+		if req.Preview {
+			return nil
+		}
 		err := live.EditInPlace(
 			ctx, cl, obj, func(raw *unstructured.Unstructured) { controllerutil.RemoveFinalizer(raw, f.Name()) },
 		)
@@ -113,7 +116,7 @@ func (c Chain) Finalize(
 	if err != nil || res.Pending {
 		return res, err
 	}
-	if last != nil {
+	if last != nil && !req.Preview {
 		last(res)
 	}
 	return res, remove(due[len(due)-1])

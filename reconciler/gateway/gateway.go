@@ -18,11 +18,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
+	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 )
 
 // KeepAnnotation lets a child outlive its owner, when set to "true" on the child.
@@ -42,12 +44,13 @@ type Options struct {
 
 // Gateway opens sessions. Several reconcilers can share one, and with it their watches.
 type Gateway struct {
-	watchHost
+	sealedWatches
 
 	options Options
 	config  *rest.Config
 	scheme  *runtime.Scheme
 	mapper  meta.RESTMapper
+	reader  client.Reader
 	server  *url.URL
 	// Both carry the operator's credentials. Upgrades need HTTP/1.1.
 	transport, upgrades http.RoundTripper
@@ -55,11 +58,13 @@ type Gateway struct {
 	ctx  context.Context
 	stop context.CancelFunc
 
+	kinds sync.Map // each schema.GroupKind that has had a session
+
 	mu    sync.Mutex
 	proxy *proxy // started on first use
 }
 
-type watchHost = drift.Host
+type sealedWatches = sealed.Value[*drift.Watches]
 
 var errClosed = errors.New("the gateway is closed")
 
@@ -68,32 +73,44 @@ var errClosed = errors.New("the gateway is closed")
 func New(c cluster.Cluster, opts Options) (*Gateway, error) {
 	config := rest.CopyConfig(c.GetConfig())
 	config.Timeout, config.QPS, config.RateLimiter = 0, -1, nil
-	g := &Gateway{options: opts, config: config, scheme: c.GetScheme(), mapper: c.GetRESTMapper()}
-	var err error
-	if g.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
-		return nil, fmt.Errorf("the API server's address is invalid: %w", err)
-	}
-	if g.transport, err = rest.TransportFor(config); err != nil {
-		return nil, err
-	}
-	http1 := rest.CopyConfig(config)
-	http1.NextProtos = []string{"http/1.1"}
-	if g.upgrades, err = rest.TransportFor(http1); err != nil {
-		return nil, err
-	}
+	g := &Gateway{options: opts, config: config, scheme: c.GetScheme(), mapper: c.GetRESTMapper(), reader: c.GetAPIReader()}
 	g.ctx, g.stop = context.WithCancel(context.Background())
-	g.watchHost, err = drift.NewHost(g.ctx, config, &http.Client{Transport: g.transport}, g.mapper, opts.NoOwners)
-	if err != nil {
+	if err := g.connect(); err != nil {
 		g.Close()
 		return nil, err
 	}
-	if opts.Port != 0 { // a port that is taken is a wrong set-up, and should not wait for the first run
-		if _, err := g.startProxy(); err != nil {
-			g.Close()
-			return nil, err
-		}
-	}
 	return g, nil
+}
+
+func (g *Gateway) connect() (err error) {
+	g.server, _, err = rest.DefaultServerUrlFor(g.config)
+	if err != nil {
+		return fmt.Errorf("the API server's address is invalid: %w", err)
+	}
+	g.transport, err = rest.TransportFor(g.config)
+	if err != nil {
+		return err
+	}
+	http1 := rest.CopyConfig(g.config)
+	http1.NextProtos = []string{"http/1.1"}
+	g.upgrades, err = rest.TransportFor(http1)
+	if err != nil {
+		return err
+	}
+	watches, err := drift.NewWatches(g.ctx, g.config, &http.Client{Transport: g.transport}, g.mapper, g.options.NoOwners)
+	if err != nil {
+		return err
+	}
+	g.sealedWatches = sealed.Seal(watches)
+	if g.options.Port != 0 { // a port that is taken is a wrong set-up, and should not wait for the first run
+		_, err = g.startProxy()
+	}
+	return err
+}
+
+func (g *Gateway) hasRuns(kind schema.GroupKind) bool {
+	_, known := g.kinds.Load(kind)
+	return known
 }
 
 // Close ends all sessions, the proxy and the watches.

@@ -22,6 +22,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // proxy lets subprocesses into their sessions. It speaks TLS because client-go
@@ -76,20 +79,21 @@ func (p *proxy) dismiss(token string) { p.sessions.Delete(sha256.Sum256([]byte(t
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	session, known := p.sessions.Load(sha256.Sum256([]byte(token)))
+	found, known := p.sessions.Load(sha256.Sum256([]byte(token)))
 	if !known || !strings.EqualFold(scheme, "Bearer") {
 		writeRefusal(w, apierrors.NewUnauthorized("the gateway takes only the token of a run that is in progress"))
 		return
 	}
+	session := found.(*Session)
 	(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(p.upstream) },
-		Transport: roundTripper{session.(*Session)},
+		Transport: roundTripper{session, session.route},
 		ErrorLog:  silent,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			// Not 503: the Python client takes that for an API group with no resources.
 			writeRefusal(w, apierrors.NewInternalError(fmt.Errorf("the gateway cannot reach the API server: %w", err)))
 		},
-	}).ServeHTTP(w, r.WithContext(withValues{r.Context(), *session.(*Session).traced.Load()}))
+	}).ServeHTTP(w, r.WithContext(withValues{r.Context(), *session.traced.Load()}))
 }
 
 // withValues is a request's context, with the values of another behind its own.
@@ -106,9 +110,9 @@ func (c withValues) Value(key any) any {
 }
 
 func writeRefusal(w http.ResponseWriter, err *apierrors.StatusError) {
-	w.Header().Set("Content-Type", jsonType)
+	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(int(err.ErrStatus.Code))
-	_, _ = w.Write(statusBody(err))
+	_, _ = w.Write(kubehttp.StatusBody(err))
 }
 
 // selfSigned makes an elliptic key, which is quick to make and to shake hands with.

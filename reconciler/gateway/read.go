@@ -7,25 +7,23 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
-func (s *Session) read(req *http.Request, c call) (*http.Response, error) {
-	if inventory.IsAside(req.Context()) {
-		return s.forward(req)
-	}
+func (s *Session) read(req *http.Request, c kubehttp.Call) (*http.Response, error) {
 	query := queryOf(req, &c)
 	s.recorder.Note(func(inv *inventory.Inventory) { inv.Ask(query) })
 	s.touch(c)
-	if c.watch {
+	if c.Watch {
 		resp, err := s.forward(req)
-		if err == nil && c.isSecret() && resp.StatusCode == http.StatusOK {
+		if err == nil && c.IsSecret() && resp.StatusCode == http.StatusOK {
 			resp.Body = newSecretWatch(resp, &s.secrets)
 		}
 		return resp, err
 	}
-	isReference := c.stored() && s.drift.WillRead(req.Context(), c.Address)
-	unwatched := c.stored() && s.drift.IsUnwatched(c.Address)
-	if c.Name == "" && !isReference && !unwatched && !c.isSecret() {
+	isReference := c.IsStored() && s.drift.WillRead(req.Context(), c.Address)
+	unwatched := c.IsStored() && s.drift.IsUnwatched(c.Address)
+	if c.Name == "" && !isReference && !unwatched && !c.IsSecret() {
 		return s.forward(req)
 	}
 	resp, body, matters, err := s.readOnce(req, c)
@@ -34,14 +32,18 @@ func (s *Session) read(req *http.Request, c call) (*http.Response, error) {
 	if err == nil && unwatched && matters && s.drift.Watch(req.Context(), c.Address) {
 		resp, body, _, err = s.readOnce(req, c)
 	}
+	// The run gets the version that the child has once the owner has joined it, or its next write would conflict.
+	if err == nil && c.Name != "" && c.ShowsObject() && s.share(req, c) != nil {
+		resp, body, _, err = s.readOnce(req, c)
+	}
 	if err == nil && isReference {
-		s.drift.DidRead(objectsIn(body))
+		s.drift.DidRead(kubehttp.ObjectsIn(body))
 	}
 	return resp, err
 }
 
 // queryOf returns what a read asks for. It gives c the name that a field selector may have.
-func queryOf(req *http.Request, c *call) inventory.Query {
+func queryOf(req *http.Request, c *kubehttp.Call) inventory.Query {
 	params := req.URL.Query()
 	if byField, err := fields.ParseSelector(params.Get("fieldSelector")); err == nil && c.Name == "" {
 		c.Name, _ = byField.RequiresExactMatch("metadata.name")
@@ -54,19 +56,20 @@ func queryOf(req *http.Request, c *call) inventory.Query {
 }
 
 // readOnce notes the answer, and reports whether it shows something that should be watched.
-func (s *Session) readOnce(req *http.Request, c call) (resp *http.Response, body []byte, matters bool, err error) {
-	if resp, body, err = s.exchange(req, c); err != nil {
+func (s *Session) readOnce(req *http.Request, c kubehttp.Call) (resp *http.Response, body []byte, matters bool, err error) {
+	resp, body, err = s.exchange(req, c)
+	if err != nil {
 		return nil, nil, false, err
 	}
 	if c.Name == "" {
 		return resp, body, s.owner.MayBeMentionedIn(body), nil
 	}
-	found := objectsIn(body)
+	found := kubehttp.ObjectsIn(body)
 	s.recorder.Note(func(inv *inventory.Inventory) {
 		switch {
-		case resp.StatusCode == http.StatusNotFound && c.subresource == "":
+		case resp.StatusCode == http.StatusNotFound && c.Subresource == "":
 			inv.Missing(c.Address)
-		case resp.StatusCode == http.StatusOK && c.showsObject() && len(found) == 1:
+		case resp.StatusCode == http.StatusOK && c.ShowsObject() && len(found) == 1:
 			at := c.Address
 			at.Namespace = found[0].Namespace // a field selector may have looked in all
 			inv.Read(at, &found[0])

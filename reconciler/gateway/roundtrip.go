@@ -12,18 +12,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/transport"
 
-	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // roundTripper is the one way from a run to the API server.
-type roundTripper struct{ *Session }
+type roundTripper struct {
+	*Session
+	next route
+}
+
+// A route takes a request that the session has admitted.
+type route func(*http.Request, kubehttp.Call) (*http.Response, error)
 
 func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.inFlight.RLock()
 	defer s.inFlight.RUnlock()
-	c := parseCall(req, s.gateway.server.Path)
+	c := kubehttp.Parse(req, s.gateway.server.Path)
 	if refused := s.admit(req, c); refused != nil {
-		return refusal(req, refused), nil
+		return kubehttp.Refusal(req, refused), nil
 	}
 	// A watch or an exec outlives this call, but not the session.
 	ctx, cancel := context.WithCancel(req.Context())
@@ -32,10 +39,7 @@ func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(ctx)
 	req.Header.Del("Authorization")
 
-	resp, err := s.route(req, c)
-	if c.Resource.Resource != "" && !c.streams && !c.watch && !c.IsEvent() {
-		s.recorder.Note(func(inv *inventory.Inventory) { inv.Answered(c.Key, err == nil && !isTransient(resp)) })
-	}
+	resp, err := s.next(req, c)
 	switch {
 	case err != nil:
 		release()
@@ -48,7 +52,7 @@ func (s roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (s *Session) admit(req *http.Request, c call) *apierrors.StatusError {
+func (s *Session) admit(req *http.Request, c kubehttp.Call) *apierrors.StatusError {
 	if s.ctx.Err() != nil {
 		return apierrors.NewUnauthorized("the run has ended")
 	}
@@ -60,13 +64,13 @@ func (s *Session) admit(req *http.Request, c call) *apierrors.StatusError {
 			}
 		}
 	}
-	if c.streams {
+	if c.Streams {
 		return nil
 	}
-	if req.ContentLength > maxBody {
+	if req.ContentLength > kubehttp.MaxBody {
 		return tooLarge()
 	}
-	if strings.HasSuffix(mediaType(req.Header), "cbor") { // client-go then falls back to JSON
+	if strings.HasSuffix(kubehttp.MediaType(req.Header), "cbor") { // client-go then falls back to JSON
 		const code, why = http.StatusUnsupportedMediaType, "the gateway takes JSON, YAML and protobuf"
 		return apierrors.NewGenericServerResponse(code, req.Method, schema.GroupResource{}, "", why, 0, false)
 	}
@@ -74,23 +78,34 @@ func (s *Session) admit(req *http.Request, c call) *apierrors.StatusError {
 }
 
 func tooLarge() *apierrors.StatusError {
-	return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBody))
+	return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", kubehttp.MaxBody))
 }
 
-func (s *Session) route(req *http.Request, c call) (*http.Response, error) {
-	if c.streams {
+// route is for the run's own requests.
+func (s *Session) route(req *http.Request, c kubehttp.Call) (resp *http.Response, err error) {
+	if !c.Streams || isDiscovery(c) {
+		req.Header.Del("Accept-Encoding") // the transport then unpacks the response for us
+	}
+	switch {
+	case c.Streams:
 		s.touch(c)
-		return s.forward(req)
+		resp, err = s.forward(req)
+	case c.IsRead():
+		resp, err = s.read(req, c)
+	default:
+		resp, err = s.write(req, c)
 	}
-	req.Header.Del("Accept-Encoding") // the transport then unpacks the response for us
-	if c.method == http.MethodGet || c.method == http.MethodHead {
-		return s.read(req, c)
-	}
-	return s.write(req, c)
+	s.noteAnswer(req, c, resp, err)
+	return resp, err
 }
 
-// forward sends a request on, with the identity of the run.
+// forward sends a request of the run on.
 func (s *Session) forward(req *http.Request) (*http.Response, error) {
+	return s.upstream(req, false).RoundTrip(req)
+}
+
+// upstream returns the rest of a request's way: the dry run, the run's identity, and the operator's credentials.
+func (s *Session) upstream(req *http.Request, pruning bool) http.RoundTripper {
 	next := s.gateway.transport
 	if req.Header.Get("Upgrade") != "" {
 		next = s.gateway.upgrades
@@ -99,22 +114,22 @@ func (s *Session) forward(req *http.Request) (*http.Response, error) {
 		next = transport.NewImpersonatingRoundTripper(*s.identity, next)
 	}
 	if s.stage != nil {
-		return s.rehearse(req, next)
+		next = dryrun.Transport{Stage: s.stage, Next: next, Prefix: s.gateway.server.Path, Pruning: pruning}
 	}
-	return next.RoundTrip(req)
+	return next
 }
 
 // exchange forwards a request and returns the whole body of the response as well.
-func (s *Session) exchange(req *http.Request, c call) (*http.Response, []byte, error) {
+func (s *Session) exchange(req *http.Request, c kubehttp.Call) (*http.Response, []byte, error) {
 	resp, err := s.forward(req)
 	if err != nil {
 		return nil, nil, err
 	}
-	body, err := buffer(resp)
+	body, err := kubehttp.Buffer(resp)
 	if err != nil {
 		return nil, nil, err
 	}
-	if c.isSecret() {
+	if c.IsSecret() {
 		learnSecretsInBody(&s.secrets, body)
 	}
 	return resp, body, nil

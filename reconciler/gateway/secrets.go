@@ -16,11 +16,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/playloop-io/playloop/internal/redact"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // learnSecretsInBody takes the values out of any request or response about Secrets.
 func learnSecretsInBody(secrets *redact.Secrets, body []byte) {
-	envelope := unwrapProtobuf(body)
+	envelope := kubehttp.UnwrapProtobuf(body)
 	if envelope == nil {
 		var decoded any
 		if json.Unmarshal(body, &decoded) == nil || yaml.Unmarshal(body, &decoded) == nil {
@@ -96,7 +97,7 @@ func newSecretWatch(resp *http.Response, secrets *redact.Secrets) io.ReadCloser 
 	return &secretWatch{
 		ReadCloser: resp.Body,
 		secrets:    secrets,
-		protobuf:   mediaType(resp.Header) == runtime.ContentTypeProtobuf,
+		protobuf:   kubehttp.MediaType(resp.Header) == runtime.ContentTypeProtobuf,
 	}
 }
 

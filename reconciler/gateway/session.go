@@ -17,20 +17,44 @@ import (
 
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
+	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
-	"github.com/playloop-io/playloop/reconciler/internal/preview"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
+	"github.com/playloop-io/playloop/reconciler/internal/sealed"
+)
+
+// SessionOptions say what a session does besides giving owners and an identity.
+type SessionOptions struct {
+	// Tracker learns from the run what to watch. An object has one such session at a time.
+	Tracker *Tracker
+	// Marker marks the run's children, so that they can be pruned later.
+	Marker Marker
+	// DryRun lets no write through, and has the run see its object as it is given. Later reads get what the server
+	// has answered to the dry runs. Exec, attach, port-forward and proxy are refused. See [Session.Diffs].
+	DryRun bool
+}
+
+// Marker comes from the Pruner of package children. It is for one session.
+type Marker interface{ sealedMarker }
+
+type (
+	sealedMarker   = sealed.Holder[inventory.Marker]
+	sealedRecorder = sealed.Value[*inventory.Recorder]
 )
 
 // Session is one run's access to the API server. It is a runner.Cluster.
 type Session struct {
+	sealedRecorder
+
 	gateway *Gateway
 	owner   inventory.Owner
+	sharing inventory.Sharing
 	// stamps is false for a cleanup: its creations would be collected with the owner.
 	stamps   bool
 	identity *transport.ImpersonationConfig
 	secrets  redact.Secrets
-	drift    *drift.Run     // nil without a Tracker
-	stage    *preview.Stage // nil unless this is a preview
+	drift    *drift.Run    // nil without a Tracker
+	stage    *dryrun.Stage // nil unless this is a dry run
 	recorder *inventory.Recorder
 	// traced has the values that the requests of subprocesses carry.
 	traced atomic.Pointer[context.Context]
@@ -49,6 +73,11 @@ type Session struct {
 // Open starts a session for a run of obj. The caller must close it when the run ends.
 // The requests of subprocesses carry the values of ctx, such as its span.
 func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error) {
+	return g.OpenWith(ctx, obj, SessionOptions{})
+}
+
+// OpenWith is [Gateway.Open] with options.
+func (g *Gateway) OpenWith(ctx context.Context, obj client.Object, opts SessionOptions) (*Session, error) {
 	if g.ctx.Err() != nil {
 		return nil, errClosed
 	}
@@ -66,7 +95,10 @@ func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error)
 		owner:   inventory.Owner{Kind: kind, Key: client.ObjectKeyFromObject(obj), UID: obj.GetUID()},
 		stamps:  !g.options.NoOwners && obj.GetDeletionTimestamp() == nil,
 	}
-	if s.identity, err = g.identityFor(ctx, obj); err != nil {
+	s.sharing = inventory.Sharing{Owner: s.owner, Parents: obj.GetOwnerReferences(), HasRuns: g.hasRuns}
+	g.kinds.LoadOrStore(kind.GroupKind(), nil)
+	s.identity, err = g.identityFor(ctx, obj)
+	if err != nil {
 		return nil, fmt.Errorf("choosing the identity of the run: %w", err)
 	}
 	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
@@ -76,11 +108,34 @@ func (g *Gateway) Open(ctx context.Context, obj client.Object) (*Session, error)
 		}
 		learnSecrets(&s.secrets, fields)
 	}
-	s.recorder, s.drift = inventory.RecorderFor(ctx, s.owner), drift.Begin(ctx, s.owner)
-	s.stage = preview.From(ctx)
+	if opts.DryRun {
+		s.stage, err = g.stageFor(ctx, obj, kind)
+		if err != nil {
+			return nil, err
+		}
+	} else if opts.Tracker != nil {
+		s.drift = sealed.Open(opts.Tracker).Begin(ctx, s.owner)
+	}
+	s.startRecording(obj, opts.Marker)
 	s.Trace(ctx)
 	s.ctx, s.end = context.WithCancel(g.ctx)
 	return s, nil
+}
+
+func (s *Session) startRecording(obj client.Object, marker Marker) {
+	s.recorder = &inventory.Recorder{
+		Aside: sync.OnceValues(func() (client.Client, error) { return s.newClient(s.routeAside) }),
+	}
+	if marker != nil {
+		s.recorder.Marker = sealed.Open(marker)
+	}
+	if marker != nil && s.IsDryRun() {
+		s.recorder.Marker = s.recorder.Marker.ForDryRun()
+	}
+	s.recorder.Note(func(inv *inventory.Inventory) {
+		inv.Owner, inv.Generation, inv.Cleanup = s.owner, obj.GetGeneration(), obj.GetDeletionTimestamp() != nil
+	})
+	s.sealedRecorder = sealed.Seal(s.recorder)
 }
 
 func (g *Gateway) identityFor(ctx context.Context, obj client.Object) (*transport.ImpersonationConfig, error) {
@@ -98,7 +153,7 @@ func (g *Gateway) identityFor(ctx context.Context, obj client.Object) (*transpor
 }
 
 // touch notes that the run has named an object, whatever the answer will be.
-func (s *Session) touch(c call) {
+func (s *Session) touch(c kubehttp.Call) {
 	if c.Name != "" {
 		s.recorder.Note(func(inv *inventory.Inventory) { inv.Touch(c.Address) })
 	}
@@ -110,19 +165,21 @@ func (s *Session) Client() (client.Client, error) {
 	defer s.mu.Unlock()
 	var err error
 	if s.client == nil {
-		g := s.gateway
-		config := &rest.Config{
-			Host:          g.server.String(),
-			UserAgent:     g.config.UserAgent,
-			ContentConfig: g.config.ContentConfig,
-			QPS:           -1,
-		}
-		s.client, err = client.New(
-			config,
-			client.Options{Scheme: g.scheme, Mapper: g.mapper, HTTPClient: &http.Client{Transport: roundTripper{s}}},
-		)
+		s.client, err = s.newClient(s.route)
 	}
 	return s.client, err
+}
+
+func (s *Session) newClient(route route) (client.Client, error) {
+	g := s.gateway
+	config := &rest.Config{
+		Host:          g.server.String(),
+		UserAgent:     g.config.UserAgent,
+		ContentConfig: g.config.ContentConfig,
+		QPS:           -1,
+	}
+	direct := &http.Client{Transport: roundTripper{s, route}}
+	return client.New(config, client.Options{Scheme: g.scheme, Mapper: g.mapper, HTTPClient: direct})
 }
 
 // Config returns a configuration that leads to the proxy, with a token that ends with the session.

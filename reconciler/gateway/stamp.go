@@ -9,15 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // stampNew puts the owner into a POST, and gives c the name that the body has.
-func (s *Session) stampNew(req *http.Request, c *call, body []byte) (*http.Request, []byte) {
+func (s *Session) stampNew(req *http.Request, c *kubehttp.Call, body []byte) (*http.Request, []byte) {
 	if s.marks(*c) { // a name that nobody has who copies the child
 		req = withManager(req, inventory.OwnerManager)
 	}
-	stamped, err := editMetadata(body, req.Header, func(child *metav1.ObjectMeta) {
-		if c.Name = child.Name; s.stamps {
+	stamped, err := kubehttp.EditMetadata(body, req.Header, func(child *metav1.ObjectMeta) {
+		c.Name = child.Name
+		if s.stamps {
 			s.claim(child, req, *c)
 		}
 	})
@@ -28,21 +30,22 @@ func (s *Session) stampNew(req *http.Request, c *call, body []byte) (*http.Reque
 }
 
 // claim makes the object in a request that creates it a child of the owner.
-func (s *Session) claim(child *metav1.ObjectMeta, req *http.Request, c call) {
-	if s.owner.Claim(child, c.Namespace); s.marks(c) {
+func (s *Session) claim(child *metav1.ObjectMeta, req *http.Request, c kubehttp.Call) {
+	s.owner.Claim(child, c.Namespace)
+	if s.marks(c) {
 		s.mark().Put(child, c.Key, s.managerOf(req))
 	}
 }
 
-func (s *Session) marks(c call) bool { return s.stamps && s.recorder.Marker != nil && !c.IsEvent() }
-
-func (s *Session) mark() inventory.Mark {
-	return inventory.Mark{Owner: s.owner, Controller: s.recorder.Marker.Controller()}
+func (s *Session) marks(c kubehttp.Call) bool {
+	return s.stamps && s.recorder.Marker != nil && !c.IsEvent()
 }
 
+func (s *Session) mark() inventory.Mark { return s.recorder.Marker.Mark() }
+
 // declare comes before a create. It returns the answer for the run if the child could not be found again to be pruned.
-func (s *Session) declare(req *http.Request, c call) (refused *http.Response) {
-	if !s.marks(c) || c.dryRun {
+func (s *Session) declare(req *http.Request, c kubehttp.Call) (refused *http.Response) {
+	if !s.marks(c) || c.DryRun {
 		return nil
 	}
 	err := s.recorder.Marker.Declare(req.Context(), c.Address)
@@ -54,15 +57,15 @@ func (s *Session) declare(req *http.Request, c call) (refused *http.Response) {
 	if apierrors.IsForbidden(err) {
 		answer = apierrors.NewForbidden(c.Resource, c.Name, why)
 	}
-	return refusal(sibling(req, req.Method, ""), answer)
+	return kubehttp.Refusal(sibling(req, req.Method, ""), answer)
 }
 
 // catchUpLock moves the run's lock on its own object past the writes that declare has made to it.
-func (s *Session) catchUpLock(req *http.Request, c call, body []byte) []byte {
+func (s *Session) catchUpLock(req *http.Request, c kubehttp.Call, body []byte) []byte {
 	if s.recorder.Marker == nil || c.Name != s.owner.Key.Name || c.Resource.Group != s.owner.Kind.Group {
 		return body
 	}
-	moved, err := editMetadata(body, req.Header, func(next *metav1.ObjectMeta) {
+	moved, err := kubehttp.EditMetadata(body, req.Header, func(next *metav1.ObjectMeta) {
 		next.ResourceVersion = s.recorder.Marker.Current(next.ResourceVersion)
 	})
 	if err != nil {
@@ -73,7 +76,7 @@ func (s *Session) catchUpLock(req *http.Request, c call, body []byte) []byte {
 
 // amend does what could not go into the run's own write. It releases a child that the run has marked to be kept,
 // and completes the mark of a new one. It answers with the patched object, so that the run has its current version.
-func (s *Session) amend(req *http.Request, c call, r reply, child *metav1.ObjectMeta) (*http.Response, error) {
+func (s *Session) amend(req *http.Request, c kubehttp.Call, r reply, child *metav1.ObjectMeta) (*http.Response, error) {
 	var body []byte
 	mustRelease := s.owner.MustRelease(child)
 	switch {
@@ -86,14 +89,15 @@ func (s *Session) amend(req *http.Request, c call, r reply, child *metav1.Object
 	}
 	patch := sibling(req, http.MethodPatch, "fieldManager="+inventory.OwnerManager)
 	patch.Header.Set("Content-Type", string(types.MergePatchType))
-	if c.method == http.MethodPost {
-		patch.URL, c.method = patch.URL.JoinPath(c.Name), http.MethodPatch
+	if c.Method == http.MethodPost {
+		patch.URL, c.Method = patch.URL.JoinPath(c.Name), http.MethodPatch
 	}
 	defer s.drift.WillWrite(c.Address)()
-	switch amended, err := s.send(patch, c, body); {
+	amended, err := s.send(patch, c, body)
+	switch {
 	case err == nil && amended.succeeded():
 		s.noteWrite(c, amended)
-		setResponseBody(r.Response, amended.body)
+		kubehttp.SetResponseBody(r.Response, amended.body)
 	case !mustRelease: // the end of the run tries again, and tells
 	case err != nil || amended.StatusCode != http.StatusConflict || s.drift == nil: // after a conflict, so does the tracker
 		return amended.Response, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -41,30 +42,33 @@ type Change struct {
 // writes from the changes of others. It knows only the objects that it has
 // opened a session for, so run each object once after a start.
 type Tracker struct {
+	sealedTracker
 	gateway *Gateway
-	drift   *drift.Tracker
 }
+
+type sealedTracker = sealed.Value[*drift.Tracker]
 
 // Track returns a Tracker that calls notify, which must not block, for each
 // change. Changes during a run are reported when its session closes.
 func (g *Gateway) Track(tracking Tracking, notify func(Change)) *Tracker {
-	return &Tracker{g, drift.Track(g, drift.Rules(tracking), drift.Listener{
+	tracker := sealed.Open(g).Track(drift.Rules(tracking), drift.Listener{
 		Changed: func(c drift.Change) { notify(Change{Owner: c.Owner, Cause: c.Cause, StatusOnly: c.StatusOnly}) },
 		NotReleased: func(owner inventory.Owner, err error) {
 			log.Log.Error(err, "A child that is to be kept is not released yet", "owner", owner.Key)
 		},
-	})}
+	})
+	return &Tracker{sealed.Seal(tracker), g}
 }
 
-// Open is [Gateway.Open] for a run that t learns from. An object has one session at a time.
+// Open is [Gateway.OpenWith] with t as the only option.
 func (t *Tracker) Open(ctx context.Context, obj client.Object) (*Session, error) {
-	return t.gateway.Open(drift.WithTracker(ctx, t.drift), obj)
+	return t.gateway.OpenWith(ctx, obj, SessionOptions{Tracker: t})
 }
 
 // Forget drops all that t knows of an object that is gone, or is no longer ours.
-func (t *Tracker) Forget(key types.NamespacedName) { t.drift.Forget(key) }
+func (t *Tracker) Forget(key types.NamespacedName) { sealed.Open(t).Forget(key) }
 
 // Wrote reports whether a recent run of an object itself wrote this resourceVersion of it.
 func (t *Tracker) Wrote(key types.NamespacedName, resourceVersion string) bool {
-	return t.drift.Wrote(key, resourceVersion)
+	return sealed.Open(t).Wrote(key, resourceVersion)
 }

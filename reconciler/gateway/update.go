@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 const (
@@ -33,13 +34,13 @@ func (st stored) version() string {
 
 // update sends a PUT or a PATCH. Two things depend on what it meets: the owner that goes into its body, and whether
 // the version in its answer is the run's own. So it finds that out first, and locks the write to what it found.
-func (s *Session) update(req *http.Request, c call, body []byte) (reply, error) {
-	needsOwner := c.apply && c.subresource == "" || c.method == http.MethodPut && c.subresource == "" && s.stamps
-	if !needsOwner && (c.dryRun || !c.isView() || !s.drift.Follows(c.Address)) {
+func (s *Session) update(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
+	needsOwner := c.Apply && c.Subresource == "" || c.Method == http.MethodPut && c.Subresource == "" && s.stamps
+	if !needsOwner && (c.DryRun || !c.IsView() || !s.drift.Follows(c.Address)) {
 		return s.send(req, c, body)
 	}
 	body = s.catchUpLock(req, c, body)
-	ownLock := lockIn(body, req.Header)
+	ownLock := kubehttp.LockIn(body, req.Header)
 	st := s.remembered(c)
 	if ownLock != "" && !needsOwner && !st.known {
 		r, err := s.send(req, c, body)
@@ -47,7 +48,7 @@ func (s *Session) update(req *http.Request, c call, body []byte) (reply, error) 
 		return r, err
 	}
 	// A PUT without a lock gets none, since some kinds refuse such a PUT. Its look must then be fresh.
-	if ownLock != "" && needsOwner && ownLock != st.version() || ownLock == "" && c.method == http.MethodPut {
+	if ownLock != "" && needsOwner && ownLock != st.version() || ownLock == "" && c.Method == http.MethodPut {
 		st = stored{}
 	}
 
@@ -56,7 +57,8 @@ func (s *Session) update(req *http.Request, c call, body []byte) (reply, error) 
 		if !st.known {
 			var refused reply
 			var err error
-			if st, refused, err = s.look(req, c); needsOwner && (err != nil || refused.Response != nil) {
+			st, refused, err = s.look(req, c)
+			if needsOwner && (err != nil || refused.Response != nil) {
 				return refused, err
 			}
 			if conflict.Response != nil && st.known && st.version() == conflict.base { // it is the run's own
@@ -83,18 +85,19 @@ func (s *Session) update(req *http.Request, c call, body []byte) (reply, error) 
 
 // sendOver sends a write with the owner that fits the stored object, and reports whether it went under a lock.
 func (s *Session) sendOver(
-	req *http.Request, c call, body []byte, st stored, lock bool,
+	req *http.Request, c kubehttp.Call, body []byte, st stored, lock bool,
 ) (_ reply, locked bool, _ error) {
 	req = req.Clone(req.Context())
-	if st.known && st.object == nil && c.mayCreate() {
+	if st.known && st.object == nil && c.MayCreate() {
 		if refused := s.declare(req, c); refused != nil {
 			return reply{Response: refused}, false, nil
 		}
 	}
 	if st.known {
-		locked = lock && (st.object == nil && c.mayCreate() || st.object != nil && c.method == http.MethodPatch)
+		locked = lock && (st.object == nil && c.MayCreate() || st.object != nil && c.Method == http.MethodPatch)
 		edited, err := s.prepare(req, c, body, st, locked)
-		if locked = locked && err == nil; err == nil { // or else the API server says best what is wrong with it
+		locked = locked && err == nil
+		if err == nil { // or else the API server says best what is wrong with it
 			body = edited
 		}
 	}
@@ -107,42 +110,44 @@ func (s *Session) sendOver(
 }
 
 // wouldStoreLock reports an apply whose whole body the API server copies into an annotation, to ease kubectl's move from client-side apply.
-func (s *Session) wouldStoreLock(req *http.Request, c call, body []byte, st stored) bool {
+func (s *Session) wouldStoreLock(req *http.Request, c kubehttp.Call, body []byte, st stored) bool {
 	const lastApplied = corev1.LastAppliedConfigAnnotation
-	return c.apply && s.managerOf(req) == "kubectl" &&
+	return c.Apply && s.managerOf(req) == "kubectl" &&
 		(st.object != nil && st.object.Annotations[lastApplied] != "" || bytes.Contains(body, []byte(lastApplied)))
 }
 
 // changesForeign reports an update of what the owner does not own. An apply needs no trace, since it is always sent.
-func (s *Session) changesForeign(c call, st stored) bool {
-	return s.stamps && c.subresource == "" && !c.apply && st.object != nil && !s.owner.Owns(st.object) &&
+func (s *Session) changesForeign(c kubehttp.Call, st stored) bool {
+	return s.stamps && c.Subresource == "" && !c.Apply && st.object != nil && !s.owner.Owns(st.object) &&
 		st.object.UID != s.owner.UID
 }
 
-func (s *Session) prepare(req *http.Request, c call, body []byte, st stored, lock bool) ([]byte, error) {
-	if mediaType(req.Header) == string(types.JSONPatchType) {
+func (s *Session) prepare(req *http.Request, c kubehttp.Call, body []byte, st stored, lock bool) ([]byte, error) {
+	if kubehttp.MediaType(req.Header) == string(types.JSONPatchType) {
 		if !lock {
 			return body, nil
 		}
-		return lockJSONPatch(body, st.version())
+		return kubehttp.LockJSONPatch(body, st.version())
 	}
-	return editMetadata(body, req.Header, func(next *metav1.ObjectMeta) {
+	return kubehttp.EditMetadata(body, req.Header, func(next *metav1.ObjectMeta) {
 		fromRead := next.ResourceVersion != ""
 		switch {
-		case !c.mayCreate():
+		case !c.MayCreate():
 		case st.object == nil && s.stamps:
 			s.claim(next, req, c)
-		case st.object == nil, !s.stamps && !c.apply:
+		case st.object == nil, !s.stamps && !c.Apply:
 		case s.owner.Owns(st.object): // also in a cleanup, since an apply drops what it leaves out
 			// The run has not seen that it is kept, and so cannot mean to drop that.
-			if inventory.IsKept(st.object) && !c.apply && !s.owner.Owns(next) {
+			if inventory.IsKept(st.object) && !c.Apply && !s.owner.Owns(next) {
 				metav1.SetMetaDataAnnotation(next, KeepAnnotation, "true")
 			}
 			s.owner.KeepOwned(next, st.object)
 			inventory.KeepMark(next, st.object)
+			inventory.KeepUsers(next, st.object)
 		case st.object.UID != s.owner.UID:
-			s.owner.KeepForeign(next, st.object, fromRead && !c.apply)
+			s.owner.KeepForeign(next, st.object, fromRead && !c.Apply)
 			inventory.KeepMark(next, st.object)
+			inventory.KeepUsers(next, st.object)
 		}
 		if s.changesForeign(c, st) && len(st.object.ManagedFields)+len(next.ManagedFields) == 0 {
 			// The server records no manager on an object that has none yet, such as one that was created empty.
@@ -155,46 +160,47 @@ func (s *Session) prepare(req *http.Request, c call, body []byte, st stored, loc
 		if lock {
 			next.ResourceVersion = st.version()
 		}
-		if lock && c.apply && st.object != nil && next.UID == "" { // a version alone does not stop an apply from creating
+		if lock && c.Apply && st.object != nil && next.UID == "" { // a version alone does not stop an apply from creating
 			next.UID = st.object.UID
 		}
 	})
 }
 
 // remembered returns what the run last saw of an object, which saves a look if it still holds.
-func (s *Session) remembered(c call) (st stored) {
+func (s *Session) remembered(c kubehttp.Call) (st stored) {
 	s.recorder.Note(func(inv *inventory.Inventory) {
 		e := inv.Touch(c.Address)
-		st = stored{known: e.Last != nil || e.Absent && c.mayCreate(), object: e.Last}
+		st = stored{known: e.Last != nil || e.Absent && c.MayCreate(), object: e.Last}
 	})
 	return st
 }
 
 // look reads the metadata of the object that a write is for. An answer that is worth a retry comes back as refused.
-func (s *Session) look(write *http.Request, c call) (_ stored, refused reply, err error) {
+func (s *Session) look(write *http.Request, c kubehttp.Call) (_ stored, refused reply, err error) {
 	get := sibling(write, http.MethodGet, "")
 	get.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
 	r, err := s.send(get, c, nil)
 	switch {
 	case err != nil || r.StatusCode != http.StatusForbidden:
-	case c.method == http.MethodPatch: // the run may change what it may not get
+	case c.Method == http.MethodPatch: // the run may change what it may not get
 		get.Method, get.URL.RawQuery = http.MethodPatch, "dryRun=All"
 		get.Header.Set("Content-Type", string(types.MergePatchType))
 		r, err = s.send(get, c, []byte("{}"))
 	default:
-		if r.Response, err = s.gateway.transport.RoundTrip(get); err == nil {
-			r.body, err = buffer(r.Response)
+		r.Response, err = s.gateway.transport.RoundTrip(get)
+		if err == nil {
+			r.body, err = kubehttp.Buffer(r.Response)
 		}
 	}
 	if err != nil {
 		return stored{}, reply{}, err
 	}
-	switch found := objectsIn(r.body); {
+	switch found := kubehttp.ObjectsIn(r.body); {
 	case r.succeeded() && len(found) == 1:
 		return stored{known: true, object: &found[0].ObjectMeta}, reply{}, nil
 	case r.StatusCode == http.StatusNotFound:
 		return stored{known: true}, reply{}, nil
-	case isTransient(r.Response), c.apply:
+	case isTransient(r.Response), c.Apply:
 		return stored{}, r, nil
 	}
 	return stored{}, reply{}, nil

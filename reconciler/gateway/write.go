@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // reply is the API server's answer to a write.
@@ -23,64 +25,82 @@ type reply struct {
 
 func (r reply) succeeded() bool { return r.StatusCode/100 == 2 }
 
-func (s *Session) write(req *http.Request, c call) (*http.Response, error) {
+func (s *Session) write(req *http.Request, c kubehttp.Call) (*http.Response, error) {
 	var body []byte
 	if req.Body != nil {
 		var err error
-		if body, err = io.ReadAll(io.LimitReader(req.Body, maxBody+1)); len(body) > maxBody {
-			return refusal(req, tooLarge()), nil
+		body, err = io.ReadAll(io.LimitReader(req.Body, kubehttp.MaxBody+1))
+		if len(body) > kubehttp.MaxBody {
+			return kubehttp.Refusal(req, tooLarge()), nil
 		}
 		if err := cmp.Or(err, req.Body.Close()); err != nil {
 			return nil, err
 		}
 	}
-	if c.isSecret() {
+	if c.IsSecret() {
 		learnSecretsInBody(&s.secrets, body)
 	}
-	c.dryRun = s.isDryRun(req, body)
-	if !c.stored() {
+	c.DryRun = s.changesNothing(req, body)
+	if !c.IsStored() {
 		r, err := s.send(req, c, body)
 		return r.Response, err
 	}
-	if c.method == http.MethodPost && c.subresource == "" {
+	if c.Method == http.MethodPost && c.Subresource == "" {
 		req, body = s.stampNew(req, &c, body)
 		if refused := s.declare(req, c); refused != nil {
 			return refused, nil
 		}
 	}
 	// The watch comes first, so that it misses nothing that follows the write.
-	if s.stamps && c.changesContent() && !c.dryRun && s.drift.IsUnwatched(c.Address) {
+	if s.stamps && c.ChangesContent() && !c.DryRun && s.drift.IsUnwatched(c.Address) {
 		s.drift.Watch(req.Context(), c.Address)
 	}
 	s.touch(c)
 	defer s.drift.WillWrite(c.Address)()
 	send := s.send
-	if c.method == http.MethodPut || c.method == http.MethodPatch {
+	if c.Method == http.MethodPut || c.Method == http.MethodPatch {
 		send = s.update
 	}
 	r, err := send(req, c, body)
-	if err != nil || c.dryRun {
+	if err != nil || c.DryRun {
 		return r.Response, err
 	}
-	if child := s.noteWrite(c, r); child != nil && s.stamps {
+	child := s.noteWrite(c, r)
+	switch {
+	case !s.stamps:
+	case child != nil && s.owner.Owns(child):
 		c.Name = child.Name
 		return s.amend(req, c, r, child)
+	case child != nil && c.Name != "":
+		if joined := s.share(req, c); joined != nil { // so that the run has its current version
+			r.Header.Set("Content-Type", runtime.ContentTypeJSON)
+			kubehttp.SetResponseBody(r.Response, joined.body)
+		}
+	case isFound(c, r):
+		s.lookAgain(req, c) // only its metadata tells whose it is
+		s.share(req, c)
 	}
 	return r.Response, nil
 }
 
-func (s *Session) send(req *http.Request, c call, body []byte) (reply, error) {
+// isFound reports a create of something that is there.
+func isFound(c kubehttp.Call, r reply) bool {
+	return c.Method == http.MethodPost && c.Subresource == "" && c.Name != "" &&
+		r.StatusCode == http.StatusConflict && kubehttp.IsAlreadyExists(r.body)
+}
+
+func (s *Session) send(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
 	req = req.Clone(req.Context()) // the transport may still be reading an earlier try
-	setRequestBody(req, body)
+	kubehttp.SetRequestBody(req, body)
 	resp, answer, err := s.exchange(req, c)
 	return reply{Response: resp, body: answer, manager: s.managerOf(req)}, err
 }
 
 // noteWrite puts a write into the inventory. It returns the object, if the answer shows one that is still there.
-func (s *Session) noteWrite(c call, r reply) (shown *metav1.ObjectMeta) {
-	objects := objectsIn(r.body)
+func (s *Session) noteWrite(c kubehttp.Call, r reply) (shown *metav1.ObjectMeta) {
+	objects := kubehttp.ObjectsIn(r.body)
 	s.recorder.Note(func(inv *inventory.Inventory) {
-		if c.method == http.MethodPost && isAlreadyExists(r.body) && c.Name != "" {
+		if isFound(c, r) {
 			inv.Found(c.Address)
 		}
 		if !r.succeeded() {
@@ -89,15 +109,17 @@ func (s *Session) noteWrite(c call, r reply) (shown *metav1.ObjectMeta) {
 		for i := range objects {
 			object, at := &objects[i], c.Address
 			at.Name = cmp.Or(object.Name, at.Name)
-			if c.method == http.MethodDelete {
+			if c.Method == http.MethodDelete {
 				inv.Deleted(at, object.UID)
 				s.drift.Deleted(object)
 				continue
 			}
 			if object.ResourceVersion != r.base {
 				s.drift.Changed(object)
+				e := inv.Touch(at) // where the base is unknown, an earlier read may tell
+				e.Changed = e.Changed || e.Last == nil || e.Last.ResourceVersion != object.ResourceVersion
 			}
-			switch c.subresource {
+			switch c.Subresource {
 			case "":
 				inv.Wrote(at, object, r.StatusCode == http.StatusCreated, r.manager)
 				shown = &object.ObjectMeta
@@ -131,6 +153,6 @@ func withManager(req *http.Request, manager string) *http.Request {
 func sibling(req *http.Request, method, query string) *http.Request {
 	other := req.Clone(req.Context())
 	other.Method, other.URL.RawQuery = method, query
-	setRequestBody(other, nil)
+	kubehttp.SetRequestBody(other, nil)
 	return other
 }

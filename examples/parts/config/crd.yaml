@@ -26,6 +26,7 @@ spec:
               required: [text]
               properties:
                 text: {type: string}
+                serve: {type: boolean, default: false, description: Whether a web server shows the text.}
             status:
               type: object
               properties:

@@ -46,7 +46,13 @@ func (s *Shared) Main(m *testing.M) {
 	flag.Parse()
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if m.Run(); s.cluster != nil {
+	m.Run()
+	s.Stop()
+}
+
+// Stop ends the cluster, if a test has asked for it. Main calls it.
+func (s *Shared) Stop() {
+	if s.cluster != nil {
 		s.cluster.Stop()
 	}
 }

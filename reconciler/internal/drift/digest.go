@@ -40,10 +40,15 @@ func toDigest(obj any) (any, error) {
 		ResourceVersion: full.GetResourceVersion(), DeletionTimestamp: full.GetDeletionTimestamp(),
 		Labels: full.GetLabels(), OwnerReferences: full.GetOwnerReferences(),
 	}
-	annotations := full.GetAnnotations()
-	for _, key := range []string{inventory.OwnerNameAnnotation, inventory.OwnerKindAnnotation, inventory.KeepAnnotation} {
-		if value, ok := annotations[key]; ok {
+	delete(d.Labels, inventory.HistoryLabel)
+	for key, value := range full.GetAnnotations() {
+		switch key {
+		case inventory.OwnerNameAnnotation, inventory.OwnerKindAnnotation, inventory.KeepAnnotation, inventory.CrowdedAnnotation:
 			metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, value)
+		default:
+			if inventory.IsUserKey(key) {
+				metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, "")
+			}
 		}
 	}
 	return d, nil
@@ -109,6 +114,16 @@ func (t transition) isDeletion() bool {
 
 func (t transition) isStatusOnly() bool {
 	return t.before != nil && !t.isDeletion() && t.before.content == t.after.content
+}
+
+func (t transition) isStatusOnlyFor(owner inventory.Owner) bool {
+	return t.isStatusOnly() && !t.hasLost(owner)
+}
+
+// hasLost reports a child from which someone has taken an owner or a user. Its content does not show that.
+func (t transition) hasLost(owner inventory.Owner) bool {
+	names := func(d *digest) bool { return owner.Owns(&d.ObjectMeta) || owner.IsUserOf(&d.ObjectMeta) }
+	return t.before != nil && t.after != nil && names(t.before) && !names(t.after) && !inventory.IsCrowded(&t.after.ObjectMeta)
 }
 
 // version is what a run would have noted, had it made this change.

@@ -39,7 +39,8 @@ func (t *Tracker) leaveNamespaces(owner types.NamespacedName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, namespace := range t.needs[owner] {
-		if t.users[namespace]--; t.users[namespace] > 0 {
+		t.users[namespace]--
+		if t.users[namespace] > 0 {
 			continue
 		}
 		delete(t.users, namespace)
@@ -60,10 +61,8 @@ func (t *Tracker) watch(ctx context.Context, log logr.Logger, owner types.Namesp
 	t.mu.Unlock()
 	i := t.watches.join(t, log, where, at.Version)
 	err := i.await(ctx)
-	if ctx.Err() != nil {
-		return false
-	}
 
+	// Also if ctx has ended, since the tracker has joined the informer, and must know that to leave it.
 	narrow := apierrors.IsForbidden(err) && where.namespace != at.Namespace
 	t.mu.Lock()
 	first := t.informers[where] != i
@@ -78,7 +77,7 @@ func (t *Tracker) watch(ctx context.Context, log logr.Logger, owner types.Namesp
 	case err == nil && first && !i.hasSynced():
 		go t.catchUp(i)
 	}
-	return err == nil
+	return err == nil && ctx.Err() == nil
 }
 
 // catchUp has all owners run again once a slow watch is up, since it missed whatever changed before.

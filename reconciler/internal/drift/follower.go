@@ -32,13 +32,6 @@ type follower struct {
 type interest struct {
 	level inventory.Interest
 	uid   types.UID // empty if the run has not learnt it
-	// ignored brings no run. It only keeps another object from pruning the child.
-	ignored bool
-}
-
-type openRun struct {
-	seen []fingerprint.Sum
-	held []sighting
 }
 
 // sighting is a transition, with who made it as one owner sees that.
@@ -67,7 +60,7 @@ func (f *follower) learn(inv inventory.Inventory, rules rules, followed map[inve
 		f.managers = unique.Make(strings.Join(inv.Managers, "\n"))
 	}
 	for key, e := range inv.Entries {
-		now := interest{level: inv.InterestIn(e), ignored: !followed[key]}
+		now := interest{level: inv.InterestIn(e)}
 		if e.Last != nil {
 			now.uid = e.Last.UID
 			if earlier := before[key]; earlier.uid == now.uid && !e.Deleted { // a run that finds nothing to change only reads
@@ -76,7 +69,7 @@ func (f *follower) learn(inv inventory.Inventory, rules rules, followed map[inve
 		}
 		namesOwner := e.Last != nil && inv.Owner.Owns(e.Last)
 		switch {
-		case now.level == inventory.None, inv.IsIncidental(e), namesOwner && now.ignored:
+		case now.level == inventory.None, inv.IsIncidental(e), !followed[key]:
 		case namesOwner && e.Last.DeletionTimestamp == nil, !namesOwner && rules.ownedOnly:
 		case f.interests == nil:
 			f.interests = map[inventory.Key]interest{key: now}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/schedule"
+	"github.com/playloop-io/playloop/runner"
 )
 
 // index finds the owners that a transition concerns. It needs no cluster: inventories and
@@ -95,6 +97,10 @@ func (x *index) close(f *follower, inv inventory.Inventory, followed map[invento
 		for _, held := range run.held {
 			changes = x.judge(changes, f, held)
 		}
+		if run.overflowed {
+			cause := runner.Cause{Reason: runner.Drift, Object: "more objects than could be told apart"}
+			changes = append(changes, Change{Owner: f.key, Event: schedule.Event{Cause: cause, Subject: cause.Object}})
+		}
 	}
 	x.mu.Unlock()
 	x.report(changes)
@@ -118,7 +124,7 @@ func (x *index) dispatch(t transition) (changes []Change) {
 		// Who made the change is settled now: a later write that changes nothing is answered with the same version.
 		event := sighting{t, x.authorOf(t.version(), f)}
 		if f.run != nil {
-			f.run.held = append(f.run.held, event)
+			f.run.hold(event, x.ownerOf(f))
 		} else {
 			changes = x.judge(changes, f, event)
 		}
@@ -140,8 +146,10 @@ func (x *index) authorOf(version fingerprint.Sum, f *follower) author {
 }
 
 func (x *index) concerned(t transition) (found []*follower) {
+	seen := map[*follower]bool{} // a thousand owners may share one child
 	add := func(f *follower) {
-		if f != nil && f.uid != t.object().UID && !slices.Contains(found, f) {
+		if f != nil && f.uid != t.object().UID && !seen[f] {
+			seen[f] = true
 			found = append(found, f)
 		}
 	}
@@ -201,21 +209,6 @@ func (x *index) hasWritten(key types.NamespacedName, resourceVersion string) boo
 	return f != nil && x.authorOf(fingerprint.Version(f.uid, resourceVersion), f) == ownRun
 }
 
-func (x *index) userOf(child inventory.Key, besides types.NamespacedName) string {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	var users []string
-	for f := range x.byKey[child] {
-		if f.key != besides {
-			users = append(users, inventory.Name(x.kind.Kind, f.key.Namespace, f.key.Name))
-		}
-	}
-	if users == nil {
-		return ""
-	}
-	return slices.Min(users)
-}
-
 func (x *index) owners() []types.NamespacedName {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -247,7 +240,8 @@ func (x *index) link(f *follower, key inventory.Key) {
 
 func (x *index) unlink(f *follower) {
 	for _, key := range f.links {
-		if delete(x.byKey[key], f); len(x.byKey[key]) == 0 {
+		delete(x.byKey[key], f)
+		if len(x.byKey[key]) == 0 {
 			delete(x.byKey, key)
 		}
 	}

@@ -40,6 +40,9 @@ type informer struct {
 	ctx      context.Context
 	stop     context.CancelCauseFunc
 	trackers sync.Map // of *Tracker
+	store    cache.Store
+	// missing means that it has worked, and that its kind has gone since.
+	missing atomic.Bool
 }
 
 func (w *Watches) newInformer(log logr.Logger, where scope, version string) *informer {
@@ -50,7 +53,7 @@ func (w *Watches) newInformer(log logr.Logger, where scope, version string) *inf
 }
 
 func (i *informer) start() {
-	_, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &unstructured.Unstructured{},
 		Transform:  toDigest,
 		ListerWatcher: &cache.ListWatch{
@@ -76,6 +79,7 @@ func (i *informer) start() {
 			},
 		},
 	})
+	i.store = store
 	go controller.RunWithContext(i.ctx)
 	go func() {
 		if cache.WaitFor(i.ctx, "", controller.HasSyncedChecker()) {
@@ -111,8 +115,12 @@ func (w cancellingWatch) Stop() {
 
 // checked acts on the API server's refusal. An informer that has worked keeps trying, and catches up once it is let in.
 func (i *informer) checked(ctx context.Context, err error) error {
+	moved := apierrors.IsNotFound(err) && i.moveToServedVersion(ctx)
 	switch worked := i.hasSynced(); {
-	case apierrors.IsNotFound(err) && i.moveToServedVersion(ctx):
+	case err == nil, moved:
+		i.missing.Store(false)
+	case worked && apierrors.IsNotFound(err):
+		i.missing.Store(true)
 	case worked && apierrors.IsForbidden(err):
 		i.watches.warn(i.log, i.scope)
 	case !worked && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err)):
@@ -154,8 +162,25 @@ func (i *informer) hasSynced() bool {
 	}
 }
 
+// handOver ends an informer whose kind was missing. It would try again only after its
+// back-off, and would never see a child that comes and goes before that.
+func (i *informer) handOver(next *informer) {
+	i.stop(apierrors.NewNotFound(i.resource, ""))
+	for tracker := range i.trackers.Range {
+		next.trackers.Store(tracker, nil)
+	}
+	go func() {
+		for _, gone := range i.store.List() { // the watch may have broken before it told of these
+			i.notify(gone.(*digest), nil, false)
+		}
+	}()
+}
+
 // expired reports a refusal that is worth testing again. A kind that was missing may be there by now.
 func (i *informer) expired() bool {
+	if i.missing.Load() {
+		return true
+	}
 	return i.ctx.Err() != nil && (time.Since(i.started) > retryRefused || apierrors.IsNotFound(context.Cause(i.ctx)))
 }
 
@@ -179,14 +204,16 @@ func listDigests(ctx context.Context, client dynamic.ResourceInterface) (runtime
 	for opts := (metav1.ListOptions{Limit: listPage}); ; {
 		paged, cancel := context.WithTimeout(ctx, requestTimeout)
 		page, err := client.List(paged, opts)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return nil, err
 		}
 		for i := range page.Items {
 			d, _ := toDigest(&page.Items[i])
 			all.Items = append(all.Items, runtime.RawExtension{Object: d.(*digest)})
 		}
-		if all.ResourceVersion, opts.Continue = page.GetResourceVersion(), page.GetContinue(); opts.Continue == "" {
+		all.ResourceVersion, opts.Continue = page.GetResourceVersion(), page.GetContinue()
+		if opts.Continue == "" {
 			return all, nil
 		}
 	}

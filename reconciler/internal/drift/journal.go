@@ -19,9 +19,6 @@ type journal struct {
 	next   int
 }
 
-// processJournal serves all reconcilers, whatever their gateway, so that none takes another's write for an edit.
-var processJournal journal
-
 type flight struct {
 	key     inventory.Key // without a name, if the server chooses it
 	waiting []func()

@@ -29,7 +29,7 @@ func (x *index) asDrift(f *follower, s sighting) (event schedule.Event, counts b
 		return event, false
 	}
 	owner, wanted := x.ownerOf(f), f.interests[s.key()]
-	if wanted.ignored || wanted.uid != "" && wanted.uid != s.before.UID {
+	if wanted.uid != "" && wanted.uid != s.before.UID {
 		wanted = interest{}
 	}
 	owned, gone := owner.Owns(&s.before.ObjectMeta), s.after == nil
@@ -41,15 +41,17 @@ func (x *index) asDrift(f *follower, s sighting) (event schedule.Event, counts b
 		counts = true
 	case gone: // a child of an earlier object of this name, which the run may have found in a list
 		counts = slices.ContainsFunc(x.referencedBy(s.before), func(o inventory.Owner) bool { return o.Key == f.key })
+	case wanted.level != inventory.None && s.hasLost(owner):
+		counts = true
 	case wanted.level == inventory.Content:
 		// If two runs want different things, only an owner insists. Otherwise they would take turns for ever.
-		counts = s.author == stranger || s.isStatusOnly()
+		counts = s.author == stranger || s.isStatusOnlyFor(owner)
 	}
 
 	name := s.object().String()
 	event = schedule.Event{
 		Cause:      runner.Cause{Reason: runner.Drift, Object: name},
-		StatusOnly: s.isStatusOnly(),
+		StatusOnly: s.isStatusOnlyFor(owner),
 		Subject:    name,
 	}
 	var rivals []string

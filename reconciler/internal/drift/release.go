@@ -33,7 +33,8 @@ func (t *Tracker) release(owner inventory.Owner, at inventory.Address, kind stri
 		waits := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 10, Cap: 30 * time.Second}
 		_ = waits.DelayFunc().Until(t.watches.ctx, true, true, func(ctx context.Context) (done bool, _ error) {
 			err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return t.tryRelease(ctx, owner, at) })
-			if done = err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil; !done {
+			done = err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil
+			if !done {
 				t.listener.NotReleased(owner, fmt.Errorf("%s has %s, but would still be deleted with its owner: %w",
 					inventory.Name(kind, at.Namespace, at.Name), inventory.KeepAnnotation, failure.Explain(err)))
 			}
@@ -54,7 +55,8 @@ func (t *Tracker) tryRelease(ctx context.Context, owner inventory.Owner, at inve
 		return err
 	}
 	defer t.index.journal.begin(at.Key)()
-	if child, err = patch(owner.ReleasePatch(&child.ObjectMeta)); err == nil {
+	child, err = patch(owner.ReleasePatch(&child.ObjectMeta))
+	if err == nil {
 		t.index.journal.record(fingerprint.Version(child.UID, child.ResourceVersion), owner.UID)
 	}
 	return err

@@ -117,25 +117,14 @@ func (r *Run) Close(inv inventory.Inventory) {
 	r.tracker.index.close(r.follower, inv, followed)
 }
 
-type trackerKey struct{}
-
-// WithTracker returns a context under which a gateway opens sessions that t learns from.
-func WithTracker(ctx context.Context, t *Tracker) context.Context {
-	return context.WithValue(ctx, trackerKey{}, t)
-}
-
-// Begin starts a run for the context's tracker, or returns nil. An owner has one at a time, and the caller must close it.
-func Begin(ctx context.Context, owner inventory.Owner) *Run {
-	t, _ := ctx.Value(trackerKey{}).(*Tracker)
-	if t == nil {
-		return nil
-	}
+// Begin starts a run. An owner has one at a time, and the caller must close it.
+func (t *Tracker) Begin(ctx context.Context, owner inventory.Owner) *Run {
 	return &Run{tracker: t, owner: owner, follower: t.index.open(owner), log: logr.FromContextOrDiscard(ctx)}
 }
 
 // Follow makes these objects the references of an owner, in place of any others. It reports which of them a watch shows.
 func (t *Tracker) Follow(ctx context.Context, owner inventory.Owner, objects []inventory.Address) (watched []bool) {
-	run, inv := Begin(WithTracker(ctx, t), owner), inventory.Inventory{Owner: owner}
+	run, inv := t.Begin(ctx, owner), inventory.Inventory{Owner: owner}
 	for _, at := range objects {
 		watched = append(watched, run.Watch(ctx, at))
 		inv.Queries = append(inv.Queries, inventory.Query{Key: at.Key, Selector: labels.Everything()})

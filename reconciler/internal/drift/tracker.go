@@ -60,10 +60,9 @@ type Tracker struct {
 }
 
 // Track returns a Tracker that shares the watches of a gateway.
-func Track(gateway interface{ watches() *Watches }, what Rules, listener Listener) *Tracker {
-	w := gateway.watches()
+func (w *Watches) Track(what Rules, listener Listener) *Tracker {
 	return &Tracker{
-		index: newIndex(rules{what, w.ownedOnly}, &processJournal, listener.Changed), watches: w, listener: listener,
+		index: newIndex(rules{what, w.ownedOnly}, &w.journal, listener.Changed), watches: w, listener: listener,
 		informers: map[scope]*informer{}, forbidden: map[schema.GroupResource]bool{},
 		users: map[string]int{}, needs: map[types.NamespacedName][]string{},
 	}
@@ -83,10 +82,8 @@ func (t *Tracker) Wrote(key types.NamespacedName, resourceVersion string) bool {
 // GivesOwners is false for the tracker of a gateway with NoOwners.
 func (t *Tracker) GivesOwners() bool { return !t.index.rules.ownedOnly }
 
-// UserOf names an object besides the given one whose run has asked for a child by name, or returns "".
-func (t *Tracker) UserOf(child inventory.Key, besides types.NamespacedName) string {
-	return t.index.userOf(child, besides)
-}
+// Listen replaces the listener, and must come before the first run.
+func (t *Tracker) Listen(listener Listener) { t.listener, t.index.notify = listener, listener.Changed }
 
 // IfForeign calls f unless a run of the object wrote this resourceVersion of it. If a write
 // of that run is under way, the call waits for its answer, on another goroutine.

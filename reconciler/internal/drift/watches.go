@@ -34,21 +34,18 @@ type Watches struct {
 	discovery rest.Interface
 	mapper    meta.RESTMapper
 	ownedOnly bool
+	// journal serves all trackers, so that none takes the write of another's run for an edit.
+	journal journal
 
 	mu        sync.Mutex
 	informers map[scope]*informer
 	warned    sync.Map // of schema.GroupResource
 }
 
-// Host is for a gateway to embed. [Track] then finds the watches in it, and the gateway exports nothing for that.
-type Host struct{ shared *Watches }
-
-func (h Host) watches() *Watches { return h.shared }
-
-// NewHost returns watches that end with ctx. Where runs give no owners, ownedOnly follows no child that lacks one.
-func NewHost(
+// NewWatches returns watches that end with ctx. Where runs give no owners, ownedOnly follows no child that lacks one.
+func NewWatches(
 	ctx context.Context, config *rest.Config, c *http.Client, mapper meta.RESTMapper, ownedOnly bool,
-) (Host, error) {
+) (*Watches, error) {
 	// A refusal gets one warning of our own, and the manager's informers report an outage.
 	w := &Watches{
 		ctx:       logr.NewContext(ctx, logr.Discard()),
@@ -58,27 +55,31 @@ func NewHost(
 	}
 	versions, err := discovery.NewDiscoveryClientForConfigAndClient(config, c)
 	if err != nil {
-		return Host{}, err
+		return nil, err
 	}
 	w.discovery = versions.RESTClient()
-	if w.client, err = dynamic.NewForConfigAndClient(config, c); err != nil {
-		return Host{}, err
+	w.client, err = dynamic.NewForConfigAndClient(config, c)
+	if err != nil {
+		return nil, err
 	}
 	w.metadata, err = metadata.NewForConfigAndClient(config, c)
-	return Host{w}, err
+	return w, err
 }
 
 // join subscribes a tracker to the informer of a scope, starting one if there is none that works.
 func (w *Watches) join(t *Tracker, log logr.Logger, where scope, version string) *informer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	i := w.informers[where]
-	if i != nil && !i.expired() {
-		i.trackers.Store(t, nil)
-		return i
+	old := w.informers[where]
+	if old != nil && !old.expired() {
+		old.trackers.Store(t, nil)
+		return old
 	}
-	i = w.newInformer(log, where, version)
+	i := w.newInformer(log, where, version)
 	i.trackers.Store(t, nil)
+	if old != nil && old.hasSynced() {
+		old.handOver(i)
+	}
 	w.informers[where] = i
 	i.start()
 	return i

@@ -5,6 +5,7 @@
 package inventory
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +54,8 @@ type Entry struct {
 	Absent bool
 	// Written means that the run has created or changed it, or has found that there was nothing to change.
 	Written bool
+	// Changed means that one of those writes has made a difference, or may have.
+	Changed bool
 	// Existed means that the run tried to create it, and it was there.
 	Existed bool
 	// Deleted means that the run has deleted it, and has not asked for it since.
@@ -63,7 +66,11 @@ type Entry struct {
 
 // Inventory is what a run touched. The zero value with an Owner is empty.
 type Inventory struct {
-	Owner   Owner
+	Owner Owner
+	// Generation is that of the owner, and Cleanup says that the owner is being deleted.
+	Generation int64
+	Cleanup    bool
+
 	Entries map[Key]*Entry
 	// Queries are all reads, each once, whatever their answer.
 	Queries []Query
@@ -71,8 +78,22 @@ type Inventory struct {
 	Managers []string
 	// Unfinished means that the run has failed, or is pending.
 	Unfinished bool
-	// Unanswered has what the API server failed to answer for, the last time that the run asked.
-	Unanswered map[Key]bool
+	// Refusals has the requests that were refused or not answered, the last time that the run sent them.
+	// Each leads to the status code, which is zero without an answer.
+	Refusals map[string]int
+	// Unshared says why a child that the run shares with other objects may not last as long as it should.
+	Unshared []string
+}
+
+// Clone returns a copy that later requests do not change.
+func (inv *Inventory) Clone() Inventory {
+	clone := *inv
+	clone.Refusals = maps.Clone(inv.Refusals)
+	clone.Entries = make(map[Key]*Entry, len(inv.Entries))
+	for key, e := range inv.Entries {
+		clone.Entries[key] = new(*e)
+	}
+	return clone
 }
 
 // Touch notes a request that names an object, whatever its answer.
@@ -100,7 +121,8 @@ func (inv *Inventory) Read(at Address, object *metav1.PartialObjectMetadata) {
 	e := inv.Touch(at)
 	// To look at one's own child after deleting it may be all that asking for it again takes, as with apply.
 	// It may also be a wait for its end, and then one more run does no harm, unless each run makes it anew.
-	if e.see(object); e.Deleted && inv.Owner.Owns(e.Last) && e.created != object.UID {
+	e.see(object)
+	if e.Deleted && inv.Owner.Owns(e.Last) && e.created != object.UID {
 		e.Deleted = false
 	}
 }
@@ -117,11 +139,13 @@ func (inv *Inventory) Missing(at Address) {
 // Wrote notes the answer to a create, a replacement or a patch.
 func (inv *Inventory) Wrote(at Address, object *metav1.PartialObjectMetadata, created bool, manager string) {
 	e := inv.Touch(at)
-	if e.Deleted = e.Deleted && e.created == object.UID; created { // such as taking a finalizer off a scratch object
+	e.Deleted = e.Deleted && e.created == object.UID // such as taking a finalizer off a scratch object
+	if created {
 		e.created = object.UID
 	}
 	e.Written = true
-	if e.see(object); !slices.Contains(inv.Managers, manager) {
+	e.see(object)
+	if !slices.Contains(inv.Managers, manager) {
 		inv.Managers = append(inv.Managers, manager)
 	}
 }
@@ -135,29 +159,63 @@ func (inv *Inventory) Found(at Address) {
 // Deleted notes the run's own deletion of an object.
 func (inv *Inventory) Deleted(at Address, uid types.UID) {
 	e := inv.Touch(at)
-	e.Deleted, e.deleted, e.Last = true, uid, nil
+	e.Deleted, e.Changed, e.deleted, e.Last = true, true, uid, nil
 }
 
 func (e *Entry) see(object *metav1.PartialObjectMetadata) {
-	if e.Last, e.Absent = &object.ObjectMeta, false; object.Kind != "" && object.Kind != "PartialObjectMetadata" {
+	e.Last, e.Absent = &object.ObjectMeta, false
+	if object.Kind != "" && object.Kind != "PartialObjectMetadata" {
 		e.Kind = object.Kind
 	}
 }
 
-// Answered notes whether the API server was able to answer a request, be it with a refusal.
-func (inv *Inventory) Answered(key Key, able bool) {
-	switch {
-	case able:
-		delete(inv.Unanswered, key)
-	case inv.Unanswered == nil:
-		inv.Unanswered = map[Key]bool{key: true}
-	default:
-		inv.Unanswered[key] = true
+// Answered notes that a request has had an answer on which a run can build.
+func (inv *Inventory) Answered(request string) { delete(inv.Refusals, request) }
+
+// Refused notes that it has not.
+func (inv *Inventory) Refused(request string, code int) {
+	if inv.Refusals == nil {
+		inv.Refusals = map[string]int{}
 	}
+	inv.Refusals[request] = code
 }
 
 // IsEvent reports a Kubernetes Event, which is nobody's child.
-func (k Key) IsEvent() bool { return k.Resource.Resource == "events" }
+func (k Key) IsEvent() bool {
+	return k.Resource.Resource == "events" && (k.Resource.Group == "" || k.Resource.Group == "events.k8s.io")
+}
+
+// HoldsData reports a kind whose content a run cannot make again.
+func (k Key) HoldsData() bool {
+	switch k.Resource.String() {
+	case "secrets", "persistentvolumeclaims", "persistentvolumes":
+		return true
+	case "volumesnapshots.snapshot.storage.k8s.io", "volumesnapshotcontents.snapshot.storage.k8s.io":
+		return true
+	}
+	return k.IsNamespace() || k.IsDefinition()
+}
+
+// IsNamespace reports a Namespace, also under the name that OpenShift has for it.
+func (k Key) IsNamespace() bool {
+	return k.Resource.String() == "namespaces" || k.Resource.String() == "projects.project.openshift.io"
+}
+
+// IsDefinition reports a CRD.
+func (k Key) IsDefinition() bool {
+	return k.Resource.String() == "customresourcedefinitions.apiextensions.k8s.io"
+}
+
+// IsWorkload reports one of the built-in kinds that run Pods, and the Pod itself.
+func (k Key) IsWorkload() bool {
+	switch k.Resource.String() {
+	case "pods", "replicationcontrollers", "jobs.batch", "cronjobs.batch", "deploymentconfigs.apps.openshift.io":
+		return true
+	case "deployments.apps", "statefulsets.apps", "daemonsets.apps", "replicasets.apps":
+		return true
+	}
+	return false
+}
 
 // IsIncidental reports an entry for an Event, or for the owner itself.
 func (inv *Inventory) IsIncidental(e *Entry) bool {

@@ -36,16 +36,26 @@ type Owner struct {
 	UID  types.UID
 }
 
-// Owns reports whether child names o as an owner, in either way.
+// Owns reports whether child names o as an owner, in either way, and o has not merely joined it as a [User].
 func (o Owner) Owns(child *metav1.ObjectMeta) bool {
 	kind, key := AnnotatedOwner(child.Annotations)
-	return o.IsReferencedBy(child) || kind == o.Kind.GroupKind() && key == o.Key
+	isNamed := o.IsReferencedBy(child) || kind == o.Kind.GroupKind() && key == o.Key
+	return isNamed && !o.IsUserOf(child)
 }
 
 // IsOnlyOwnerOf is false for what has only inherited o's annotations, as a ReplicaSet does from its Deployment.
 func (o Owner) IsOnlyOwnerOf(child *metav1.ObjectMeta) bool {
-	return o.Owns(child) &&
-		!slices.ContainsFunc(child.OwnerReferences, func(ref metav1.OwnerReference) bool { return !o.is(ref) })
+	return o.Owns(child) && o.StrangerAmongOwnersOf(child) == nil
+}
+
+// StrangerAmongOwnersOf returns a reference to something that is neither o nor a [User], or nil.
+func (o Owner) StrangerAmongOwnersOf(child *metav1.ObjectMeta) *metav1.OwnerReference {
+	for _, ref := range child.OwnerReferences {
+		if !o.is(ref) && !isUser(child, ref.UID) {
+			return &ref
+		}
+	}
+	return nil
 }
 
 // IsReferencedBy reports whether the garbage collector takes child for o's.
@@ -82,10 +92,12 @@ func (o Owner) Claim(child *metav1.ObjectMeta, namespace string) {
 	case kept || !o.CanBeReferencedFrom(namespace):
 		o.annotate(child)
 	case !o.IsReferencedBy(child):
-		child.OwnerReferences = append(child.OwnerReferences, metav1.OwnerReference{
-			APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Name: o.Key.Name, UID: o.UID,
-		})
+		child.OwnerReferences = append(child.OwnerReferences, o.reference())
 	}
+}
+
+func (o Owner) reference() metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Name: o.Key.Name, UID: o.UID}
 }
 
 func (o Owner) annotate(child *metav1.ObjectMeta) {
@@ -163,7 +175,7 @@ func HasManager(object *metav1.ObjectMeta, name string) bool {
 
 // isSomeRunsChild reports an object that the run of some object may have made.
 func (o Owner) isSomeRunsChild(object *metav1.ObjectMeta) bool {
-	return object.Annotations[OwnerKindAnnotation] != "" ||
+	return object.Annotations[OwnerKindAnnotation] != "" || IsShared(object) ||
 		slices.ContainsFunc(object.OwnerReferences, func(ref metav1.OwnerReference) bool {
 			return isPlain(ref) || KindOf(ref) == o.Kind.GroupKind()
 		}) ||

@@ -18,7 +18,8 @@ func (s *Steps) Next(create func() backoff.BackOff) (wait time.Duration, stopped
 		s.backoff = create()
 		s.backoff.Reset()
 	}
-	if wait = s.backoff.NextBackOff(); wait == backoff.Stop {
+	wait = s.backoff.NextBackOff()
+	if wait == backoff.Stop {
 		return max(s.last, time.Second), true
 	}
 	s.last = max(wait, time.Millisecond)

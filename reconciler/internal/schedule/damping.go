@@ -69,7 +69,8 @@ func (all *streaks) observe(e Event, now time.Time) (matters bool, notice Notice
 		at, *all = len(*all), append(*all, &streak{subject: e.Subject, last: now})
 	}
 	s := (*all)[at]
-	if s.quiet = 10 * time.Second; e.Claim != Ours {
+	s.quiet = 10 * time.Second
+	if e.Claim != Ours {
 		s.quiet = 2 * longestWait // the rival may be waiting as we are
 	}
 	switch {

@@ -27,6 +27,8 @@ type Object struct {
 	Paused, Deleting bool
 	// HasCleanups means that one of the reconciler's finalizers is on it.
 	HasCleanups bool
+	// StatusUnwritten means that the status of the last run is not stored yet, so that no run could confirm it.
+	StatusUnwritten bool
 	// Resync is the period for a healthy object, or zero for none.
 	Resync time.Duration
 }
@@ -35,7 +37,7 @@ func (o Object) isCleanedUp() bool { return o.Deleting && !o.HasCleanups }
 
 // Event is something that may call for a run, and that the object itself does not show.
 type Event struct {
-	// Cause has the reason Spec for an edit that no generation shows, or Reference, Drift, External or Startup.
+	// Cause has the reason Spec for an edit that no generation shows, or Reference, Drift or External.
 	Cause runner.Cause
 	// StatusOnly is no drift, but may be what a pending run waits for.
 	StatusOnly bool
@@ -89,11 +91,12 @@ type State struct {
 	resumed         bool // at start-up, the status said that the generation had succeeded
 
 	// How the last run went. The phase is empty before the first one.
-	spread  float32
-	phase   phase.Phase
-	endedAt time.Time
-	wait    time.Duration // zero leaves the next run to the resync
-	retry   *retry        // nil for a healthy object, which keeps the state small
+	spread    float32
+	phase     phase.Phase
+	endedAt   time.Time
+	wait      time.Duration // zero leaves the next run to the resync
+	confirmAt time.Time     // zero unless pruning has asked for one more run
+	retry     *retry        // nil for a healthy object, which keeps the state small
 }
 
 // retry is what the runs since the last success have used up.
@@ -113,7 +116,8 @@ func (s *State) Resume(obj Object) {
 func (s *State) Observe(e Event, now time.Time) (matters bool, notice Notice) {
 	switch {
 	case e.StatusOnly:
-		if matters = s.phase == phase.Pending || s.running; matters { // the run in progress may end as pending
+		matters = s.phase == phase.Pending || s.running // the run in progress may end as pending
+		if matters {
 			s.progress = e.Cause.Object
 		}
 		return matters, 0
@@ -126,8 +130,18 @@ func (s *State) Observe(e Event, now time.Time) (matters bool, notice Notice) {
 }
 
 func isStronger(a, b runner.Cause) bool {
-	weakestFirst := []runner.Reason{"", runner.Startup, runner.External, runner.Drift, runner.Reference, runner.Spec}
+	weakestFirst := []runner.Reason{"", runner.External, runner.Drift, runner.Reference, runner.Spec}
 	return slices.Index(weakestFirst, a.Reason) > slices.Index(weakestFirst, b.Reason)
+}
+
+// Confirm asks for one more run at a time, unless another comes first. It follows a Finish.
+func (s *State) Confirm(at time.Time) { s.confirmAt = at }
+
+func (s *State) confirmation(obj Object) time.Time {
+	if obj.StatusUnwritten {
+		return time.Time{}
+	}
+	return s.confirmAt
 }
 
 // Pause says that the object has been found paused. The end of the pause brings a run.
@@ -163,6 +177,8 @@ func (s *State) Due(obj Object, now time.Time) (_ runner.Cause, due bool) {
 		return runner.Cause{Reason: runner.Drift, Object: s.progress}, true
 	case s.phase == "":
 		return because(runner.Startup)
+	case !s.confirmation(obj).IsZero() && !now.Before(s.confirmAt):
+		return because(runner.Confirmation)
 	case !timeIsUp:
 		return runner.Cause{}, false
 	case s.phase == phase.Succeeded:
@@ -173,7 +189,8 @@ func (s *State) Due(obj Object, now time.Time) (_ runner.Cause, due bool) {
 
 // Start grants a run if one is due, and uses up its causes.
 func (s *State) Start(obj Object, now time.Time) (run Run, due bool) {
-	if run.Cause, due = s.Due(obj, now); !due {
+	run.Cause, due = s.Due(obj, now)
+	if !due {
 		return run, false
 	}
 	switch {
@@ -188,6 +205,7 @@ func (s *State) Start(obj Object, now time.Time) (run Run, due bool) {
 		run.Cause = runner.Cause{Reason: runner.Deletion}
 	}
 	s.streaks.start()
+	s.confirmAt = time.Time{}
 	s.noted, s.progress, s.paused, s.running = runner.Cause{}, "", false, true
 	s.generation, s.deleting, s.request = obj.Generation, obj.Deleting, obj.Request
 	return run, true
@@ -207,7 +225,8 @@ func (s *State) Abandon() {
 func (s *State) Finish(o Outcome, now time.Time) Verdict {
 	s.retry = cmp.Or(s.retry, &retry{})
 	wasFailing := s.retry.failures > 0 || s.phase == phase.Failed || s.phase == phase.Stalled
-	switch s.wait = max(o.Result.RequeueAfter, 0); {
+	s.wait = max(o.Result.RequeueAfter, 0)
+	switch {
 	case o.Err != nil:
 		o.Err = s.fail(o)
 	case !o.Result.Pending:
@@ -242,8 +261,9 @@ func (s *State) Next(obj Object) (at time.Time, routine bool) {
 	damped := s.streaks.next(func(reason runner.Reason) bool {
 		return reason == runner.Reference || s.phase != phase.Failed && s.phase != phase.Stalled
 	})
-	at = earliest(s.timer(obj), damped)
-	return at, s.wait == 0 && (damped.IsZero() || at.Before(damped))
+	urgent := earliest(damped, s.confirmation(obj))
+	at = earliest(s.timer(obj), urgent)
+	return at, s.wait == 0 && (urgent.IsZero() || at.Before(urgent))
 }
 
 // timer returns the end of the back-off or of the resync period, or the zero time.

@@ -82,7 +82,6 @@ func TestTriggers(t *testing.T) {
 		"a reference":      {func(s *scene) { s.see(runner.Reference, "r") }, always(runner.Reference)},
 		"drift":            {func(s *scene) { s.see(runner.Drift, "c") }, [4]runner.Reason{runner.Drift, runner.Drift}},
 		"a source":         {func(s *scene) { s.see(runner.External, "") }, [4]runner.Reason{runner.External, runner.External}},
-		"the roll call":    {func(s *scene) { s.see(runner.Startup, "") }, [4]runner.Reason{runner.Startup, runner.Startup}},
 		"a child's status": {
 			func(s *scene) { s.Observe(Event{Cause: runner.Cause{Object: "c"}, StatusOnly: true}, s.now) },
 			[4]runner.Reason{1: runner.Drift},
@@ -260,4 +259,24 @@ func TestRandomHistories(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAConfirmationWaitsForItsTimeAndForTheStatus(t *testing.T) {
+	s := newScene()
+	s.run(phase.Succeeded)
+	s.Confirm(s.now.Add(time.Minute))
+	at, routine := s.Next(s.obj)
+	equal(t, []any{at.Sub(s.now), routine}, []any{time.Minute, false})
+	equal(t, s.run(phase.Succeeded), "")
+
+	s.now, s.obj.StatusUnwritten = at, true
+	equal(t, s.run(phase.Succeeded), "")
+	s.obj.StatusUnwritten = false
+	equal(t, s.run(phase.Succeeded), runner.Confirmation)
+	equal(t, s.run(phase.Succeeded), "")
+
+	s.Confirm(s.now)
+	s.see(runner.Drift, "c")
+	equal(t, s.run(phase.Succeeded), runner.Drift) // any run serves
+	equal(t, s.run(phase.Succeeded), "")
 }

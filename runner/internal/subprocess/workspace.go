@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/playloop-io/playloop/internal/previews"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -24,6 +25,9 @@ type Workspace struct {
 
 // NewWorkspace prepares a folder for req, in parent or else in the temporary folder. The caller must Remove it.
 func NewWorkspace(req runner.Request, parent string, env Env) (*Workspace, error) {
+	if err := previews.Check(req.Preview, req.Cluster); err != nil {
+		return nil, err
+	}
 	if req.Object == nil {
 		return nil, errors.New("the request has no Object")
 	}

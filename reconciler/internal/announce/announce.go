@@ -1,0 +1,82 @@
+// Package announce writes the Kubernetes Events of a controller's objects.
+package announce
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	eventrecord "k8s.io/client-go/tools/record"
+
+	"github.com/playloop-io/playloop/internal/text"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+)
+
+// most is how many Events with one reason a run may bring.
+const most = 20
+
+// Announcer writes Events in the background. It starts no goroutine before the first.
+type Announcer struct {
+	recorder func() eventrecord.EventRecorder
+}
+
+// New returns an Announcer that stops with ctx. The RBAC of existing operators
+// grants core/v1 Events only, and the manager's recorder for those is deprecated.
+func New(ctx context.Context, core corev1client.EventsGetter, controller string, log logr.Logger) *Announcer {
+	return &Announcer{sync.OnceValue(func() eventrecord.EventRecorder {
+		broadcaster := eventrecord.NewBroadcaster(eventrecord.WithCorrelatorOptions(eventrecord.CorrelatorOptions{
+			// client-go lets only so many Events of an object through. With a budget
+			// for each reason, those about its children never crowd out a failure.
+			SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
+			// It merges those that differ in their message alone once they are so many, and loses the names in them.
+			MaxEvents: 2 * most,
+		}))
+		broadcaster.StartRecordingToSink(&sink{EventSink: &corev1client.EventSinkImpl{Interface: core.Events("")}, log: log})
+		context.AfterFunc(ctx, broadcaster.Shutdown)
+		return broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: controller})
+	})}
+}
+
+// About returns the Events of one object.
+func (a *Announcer) About(owner inventory.Owner) Events {
+	return Events{a, &corev1.ObjectReference{
+		APIVersion: owner.Kind.GroupVersion().String(),
+		Kind:       owner.Kind.Kind,
+		Namespace:  owner.Key.Namespace,
+		Name:       owner.Key.Name,
+		UID:        owner.UID,
+	}}
+}
+
+// Events are those of one object.
+type Events struct {
+	announcer *Announcer
+	object    *corev1.ObjectReference
+}
+
+// Inform writes a Normal Event.
+func (e Events) Inform(reason, message string) { e.write(corev1.EventTypeNormal, reason, message) }
+
+// Warn writes a Warning.
+func (e Events) Warn(reason, message string) { e.write(corev1.EventTypeWarning, reason, message) }
+
+func (e Events) write(kind, reason, message string) {
+	e.announcer.recorder().Event(e.object, kind, reason, text.Cut(message, text.MaxMessage))
+}
+
+// Each logs every message, and gives it to write as far as the budget of a reason goes.
+func Each(log logr.Logger, write func(reason, message string), reason string, messages []string) {
+	for i, message := range messages {
+		log.Info(reason, "message", message)
+		switch {
+		case i < most-1 || len(messages) == most:
+			write(reason, message)
+		case i == most-1:
+			write(reason, fmt.Sprintf("%d more, which the log names", len(messages)-i))
+		}
+	}
+}
