@@ -8,7 +8,7 @@ linters:
     usetesting:
       os-mkdir-temp: false
     depguard:
-      # Imports point one way: reconciler -> finalizer, gateway, status -> runner -> events, and back ends -> runner.
+      # Imports point one way: reconciler -> children -> finalizer, gateway, status -> runner -> events, and back ends -> runner.
       rules:
         events:
           files: ["**/events/*.go", "!$test"]
@@ -28,6 +28,15 @@ linters:
           files: ["**/status/*.go", "**/finalizer/*.go", "**/gateway/*.go", "!$test"]
           list-mode: lax
           allow: [github.com/playloop-io/playloop/reconciler/internal]
+          deny:
+            - pkg: github.com/playloop-io/playloop/reconciler
+        children:
+          files: ["**/reconciler/children/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/playloop-io/playloop/reconciler/internal
+            - github.com/playloop-io/playloop/reconciler/gateway
+            - github.com/playloop-io/playloop/reconciler/finalizer
           deny:
             - pkg: github.com/playloop-io/playloop/reconciler
         exported-api-only:

@@ -19,7 +19,7 @@ import (
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 )
 
-// apiRecord has a line for each thing that a program may rely on. Lines are only ever added.
+// apiRecord has a line for each thing that a program may rely on. A line goes only with its step in CHANGELOG.md.
 const apiRecord = "testdata/api.txt"
 
 var recordAPI = flag.Bool("record-api", false, "add what is new in the Go API to "+apiRecord)
@@ -35,7 +35,7 @@ func TestTheAPIKeepsItsRecord(t *testing.T) {
 	broken, added := without(recorded, current), without(current, recorded)
 	switch {
 	case len(broken) > 0:
-		t.Errorf("programs may rely on these, so bring them back:\n%s", strings.Join(broken, "\n"))
+		t.Errorf("programs may rely on these, so bring them back, or delete their lines and put the upgrade step into CHANGELOG.md:\n%s", strings.Join(broken, "\n"))
 	case *recordAPI:
 		slices.Sort(current)
 		tc.Must(t, os.WriteFile(apiRecord, []byte(strings.Join(current, "\n")+"\n"), 0o644))
