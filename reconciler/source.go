@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -94,19 +93,10 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 		rec.gone = rec.gone && rec.uid != e.Object.GetUID() // it had only left a shard's cache
 	})
 	priority := 0
-	if e.IsInInitialList && h.isSettled(e.Object) {
-		priority = handler.LowPriority
-		found := h.scheduled(e.Object)
-		h.memory.of(e.Object, func(rec *record) { rec.schedule.Resume(found) })
+	if e.IsInInitialList {
+		priority = h.resume(e.Object)
 	}
 	h.queue.add(client.ObjectKeyFromObject(e.Object), priority)
-}
-
-// isSettled reports an object with nothing left over from before a restart.
-func (h *objectHandler) isSettled(obj client.Object) bool {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	current, _ := fields["status"].(map[string]any)
-	return err == nil && !isDeleting(obj) && h.options.Status.Succeeded(current, obj.GetGeneration())
 }
 
 func (h *objectHandler) Update(_ context.Context, e event.UpdateEvent, _ workQueue) {

@@ -27,7 +27,7 @@ const (
 	Drift        Reason = "drift"        // someone else changed or deleted a child
 	External     Reason = "external"     // one of the author's own sources fired
 	Retry        Reason = "retry"        // the last run failed or was pending
-	Startup      Reason = "startup"      // the operator started, and found the object settled
+	Startup      Reason = "startup"      // the operator started, and found no new edit
 	Confirmation Reason = "confirmation" // pruning needs one more run before it trusts the last
 	Resync       Reason = "resync"       // the resync period or Result.RequeueAfter has passed
 )

@@ -88,7 +88,7 @@ type State struct {
 	deleting   bool
 
 	running, paused bool
-	resumed         bool // at start-up, the status said that the generation had succeeded
+	resumed         bool // at start-up, the status said that a run of the generation had ended
 
 	// How the last run went. The phase is empty before the first one.
 	spread    float32
@@ -105,7 +105,7 @@ type retry struct {
 	attempts, polls Steps
 }
 
-// Resume says that the operator has started and found obj healthy, so that its first run can wait.
+// Resume says that the operator has started and found that this generation has run, so that no edit is waiting.
 func (s *State) Resume(obj Object) {
 	if s.phase == "" && !s.running {
 		s.resumed, s.generation, s.request = true, obj.Generation, obj.Request
