@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/runner/ansible"
 )
@@ -25,14 +25,25 @@ func newSite() (*SecureSite, *runtime.Scheme) {
 	return site, scheme
 }
 
-func TestGoAndARoleTakeTurns(t *testing.T) {
-	testcluster.NeedsTools(t)
-	site, scheme := newSite()
-	project, err := ansible.Open(t.Context(), ansible.Config{FS: roles})
-	testcluster.Must(t, err)
+func operator(t *testing.T) func(ctrl.Manager) error {
+	project, err := ansible.Open(t.Context(), ansible.Config{FS: roles, Env: []string{"ANSIBLE_GATHERING=explicit"}})
+	must(t, err)
 	t.Cleanup(project.Close)
+	return func(mgr ctrl.Manager) error { return setup(mgr, project) }
+}
+
+func TestTheStepsAreSafeToRunAgain(t *testing.T) {
+	needsTools(t)
+	_, scheme := newSite()
 	c := reconcilertest.Envtest(t, scheme, "config/crd.yaml")
-	c.Start(func(mgr ctrl.Manager) error { return setup(mgr, project) })
+	c.Verify(operator(t), verify.Options{Files: []string{"config/sample.yaml"}})
+}
+
+func TestGoAndARoleTakeTurns(t *testing.T) {
+	needsTools(t)
+	site, scheme := newSite()
+	c := reconcilertest.Envtest(t, scheme, "config/crd.yaml")
+	c.Start(operator(t))
 	c.Put(site)
 
 	servers := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop-servers"}}
@@ -56,7 +67,7 @@ func TestGoAndARoleTakeTurns(t *testing.T) {
 	secret := secretOf(site)
 	c.Read(secret)
 	pair, err := keyPair(secret)
-	testcluster.Must(t, err)
+	must(t, err)
 	if serial := servers.Spec.Template.Annotations["web.example.com/serial"]; serial != "serial-"+pair.Leaf.SerialNumber.Text(16) {
 		t.Errorf("the servers have %s, not the serial of the Secret", serial)
 	}
@@ -66,8 +77,10 @@ func TestGoAndARoleTakeTurns(t *testing.T) {
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web"}}},
 	}
 	c.Put(pod)
-	testcluster.Must(t, c.Delete(t.Context(), site))
-	testcluster.Equal(t, c.Await(site, "Ready", metav1.ConditionFalse).Message, "Servers that have not stopped yet: 1")
+	must(t, c.Delete(t.Context(), site))
+	if message := c.Await(site, "Ready", metav1.ConditionFalse).Message; message != "Servers that have not stopped yet: 1" {
+		t.Errorf("the message is %q", message)
+	}
 	c.Remove(pod)
 	c.Remove(site)
 	c.AwaitGone(servers) // nothing collects garbage here: the finalizers did it
@@ -80,7 +93,7 @@ func TestCertificateIsRenewedBeforeItExpires(t *testing.T) {
 	secret := secretOf(site)
 	var err error
 	secret.Data, err = selfSigned(site.Spec.Host, renewBefore+3*time.Second)
-	testcluster.Must(t, err)
+	must(t, err)
 	c.Put(secret)
 	c.Put(site)
 	c.Start(func(mgr ctrl.Manager) error {
@@ -94,4 +107,18 @@ func TestCertificateIsRenewedBeforeItExpires(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func needsTools(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs an API server, and Ansible")
+	}
 }

@@ -6,12 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
 )
 
 func TestAScriptIsAnOperator(t *testing.T) {
-	testcluster.NeedsTools(t)
+	needsTools(t)
 	t.Setenv("KUBECACHEDIR", t.TempDir())
 	c := reconcilertest.Envtest(t, nil, "config/crd.yaml")
 	c.Start(setup)
@@ -37,5 +37,18 @@ func TestAScriptIsAnOperator(t *testing.T) {
 	c.Edit(note, func() { note.Object["spec"] = map[string]any{"text": ""} })
 	if got := c.Await(note, "Stalled", metav1.ConditionTrue).Message; got != "spec.text is empty: write something" {
 		t.Errorf("the message is %q", got)
+	}
+}
+
+func TestTheScriptIsSafeToRunAgain(t *testing.T) {
+	needsTools(t)
+	t.Setenv("KUBECACHEDIR", t.TempDir())
+	reconcilertest.Envtest(t, nil, "config/crd.yaml").Verify(setup, verify.Options{Files: []string{"config/sample.yaml"}})
+}
+
+func needsTools(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs an API server, kubectl and jq")
 	}
 }

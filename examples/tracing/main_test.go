@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -8,22 +9,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
 	"github.com/playloop-io/playloop/runner/ansible"
 )
 
 func TestEachRunIsOneTrace(t *testing.T) {
-	testcluster.NeedsTools(t)
+	needsTools(t)
 	project, err := ansible.Open(t.Context(), ansible.Config{FS: roles, Env: []string{"ANSIBLE_GATHERING=explicit"}})
-	testcluster.Must(t, err)
+	must(t, err)
 	t.Cleanup(project.Close)
 	spans := tracetest.NewSpanRecorder()
 	tracer := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("test")
 	c := reconcilertest.Envtest(t, nil)
 	c.Config = withTracing(c.Config, tracer)
-	c.Start(func(mgr ctrl.Manager) error { return setup(mgr, project, tracer) })
+	operator := func(mgr ctrl.Manager) error { return setup(mgr, project, tracer) }
+	stop := c.Start(operator)
 
 	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"greet": "true"}}}
 	c.Put(shop)
@@ -35,8 +38,32 @@ func TestEachRunIsOneTrace(t *testing.T) {
 		id := span.SpanContext().TraceID().String()
 		traces[id] = append(traces[id], span.Name())
 	}
-	testcluster.Equal(t, len(traces), 2)
+	if len(traces) != 2 {
+		t.Errorf("two runs have made the traces %v", traces)
+	}
 	for _, names := range traces {
-		testcluster.Contains(t, names, "run shop", "Choose a greeting", "Publish it", "GET /api/v1/namespaces/shop/configmaps/welcome")
+		for _, want := range []string{"run shop", "Choose a greeting", "Publish it", "GET /api/v1/namespaces/shop/configmaps/welcome"} {
+			if !strings.Contains(strings.Join(names, "\n"), want) {
+				t.Errorf("a trace lacks %q: %q", want, names)
+			}
+		}
+	}
+
+	stop()
+	another := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "another", Labels: shop.Labels}}
+	c.Verify(operator, verify.Options{Objects: []client.Object{another}})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func needsTools(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs an API server, and Ansible")
 	}
 }

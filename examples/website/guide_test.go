@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	webv1 "github.com/playloop-io/playloop/examples/website/api/v1"
-	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
 	"github.com/playloop-io/playloop/reconciler/watches"
@@ -43,7 +42,7 @@ func publish(ctx context.Context, site *webv1.Website, req runner.Request) (runn
 
 func TestPublish(t *testing.T) {
 	scheme := runtime.NewScheme()
-	tc.Must(t, webv1.AddToScheme(scheme))
+	must(t, webv1.AddToScheme(scheme))
 	site := &webv1.Website{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "hello"}}
 	c := reconcilertest.Fake(t, scheme) // or Envtest(t, scheme, "config/crd.yaml")
 	c.Start(func(mgr ctrl.Manager) error {

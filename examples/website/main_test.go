@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -8,38 +9,69 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	webv1 "github.com/playloop-io/playloop/examples/website/api/v1"
-	"github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
 	"github.com/playloop-io/playloop/runner/ansible"
 )
 
-var shared = testcluster.Shared{Options: testcluster.Options{CRDs: []string{"config/crd.yaml"}, GarbageCollector: true}}
+func newCluster(t *testing.T) *reconcilertest.Cluster {
+	needsTools(t)
+	scheme := runtime.NewScheme()
+	must(t, webv1.AddToScheme(scheme))
+	return reconcilertest.Envtest(t, scheme, "config/crd.yaml")
+}
 
-func TestMain(m *testing.M) { shared.Main(m) }
+func operator(t *testing.T) func(ctrl.Manager) error {
+	project, err := ansible.Open(t.Context(), ansible.Config{FS: roles, Env: []string{"ANSIBLE_GATHERING=explicit"}})
+	must(t, err)
+	t.Cleanup(project.Close)
+	return func(mgr ctrl.Manager) error { return setup(mgr, project) }
+}
+
+func TestTheRolesAreSafeToRunAgain(t *testing.T) {
+	c := newCluster(t)
+	c.Verify(operator(t), verify.Options{
+		Files: []string{"testdata/edited.yaml"},
+		RBAC:  []string{"config/rbac.yaml"},
+	})
+}
+
+// putFile creates the objects of a manifest.
+func putFile(t *testing.T, c *reconcilertest.Cluster, path string) {
+	content, err := os.ReadFile(path)
+	must(t, err)
+	for document := range strings.SplitSeq(string(content), "\n---\n") {
+		obj := &unstructured.Unstructured{}
+		must(t, yaml.Unmarshal([]byte(document), obj))
+		must(t, client.NewNamespacedClient(c, "default").Create(t.Context(), obj))
+	}
+}
 
 func TestLifeOfAWebsite(t *testing.T) {
-	cluster, scheme := shared.Get(t), runtime.NewScheme()
-	testcluster.Must(t, webv1.AddToScheme(scheme))
-	project, err := ansible.Open(t.Context(), ansible.Config{FS: roles})
-	testcluster.Must(t, err)
-	t.Cleanup(project.Close)
-	cluster.Kubectl(t, "apply", "-f", "config/rbac.yaml", "-f", "config/operator.yaml", "-f", "config/sample.yaml")
-	c := reconcilertest.Connect(t, cluster.Config, scheme)
-	c.Config = cluster.Login(t, "system:serviceaccount:default:website-operator")
-	c.Start(func(mgr ctrl.Manager) error { return setup(mgr, project) })
+	c := newCluster(t)
+	for _, path := range []string{"config/rbac.yaml", "config/operator.yaml", "config/sample.yaml"} {
+		putFile(t, c, path)
+	}
+	c.Config = rest.CopyConfig(c.Config)
+	c.Config.Impersonate.UserName = "system:serviceaccount:default:website-operator"
+	c.Start(operator(t))
 
 	name := metav1.ObjectMeta{Namespace: "default", Name: "hello"}
 	site, page, servers := &webv1.Website{ObjectMeta: name}, &corev1.ConfigMap{ObjectMeta: name}, &appsv1.Deployment{ObjectMeta: name}
 	children := []client.Object{page, servers, &corev1.Service{ObjectMeta: name}}
-	testcluster.Equal(t, c.Await(site, "Ready", metav1.ConditionFalse).Message, "Deployment default/hello: 0 of 2 available")
-	testcluster.Must(t, cluster.RollOut(t.Context()))
-	cluster.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "website/hello")
-	c.Read(site)
+	if message := c.Await(site, "Ready", metav1.ConditionFalse).Message; message != "Deployment default/hello: 0 of 2 available" {
+		t.Errorf("with no Pods, the message is %q", message)
+	}
+	stopStandIn := c.StandIn()
+	c.Await(site, "Ready", metav1.ConditionTrue)
 	for _, child := range children {
 		if c.Read(child); len(child.GetOwnerReferences()) != 1 || child.GetOwnerReferences()[0].UID != site.UID {
 			t.Errorf("%T has the owners %v", child, child.GetOwnerReferences())
@@ -69,10 +101,11 @@ func TestLifeOfAWebsite(t *testing.T) {
 
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: name}
 	c.Read(budget)
+	stopStandIn()
 	c.Edit(site, func() { site.Spec.Replicas = new(int32(1)) })
 	c.AwaitGone(budget)
 	c.Await(site, "Ready", metav1.ConditionFalse)
-	testcluster.Must(t, cluster.RollOut(t.Context()))
+	c.StandIn()
 	c.Await(site, "Ready", metav1.ConditionTrue)
 
 	c.Remove(site)
@@ -83,5 +116,19 @@ func TestLifeOfAWebsite(t *testing.T) {
 	}
 	for _, child := range children {
 		c.AwaitGone(child)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func needsTools(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs an API server, and Ansible")
 	}
 }

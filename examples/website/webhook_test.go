@@ -2,14 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,10 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	webv1 "github.com/playloop-io/playloop/examples/website/api/v1"
-	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/finalizer"
-	"github.com/playloop-io/playloop/reconciler/reconcilertest"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -52,9 +51,7 @@ func addWebhook(mgr ctrl.Manager) error {
 
 // The guide's section on webhooks quotes this validator.
 func TestAWebhookInTheSameManager(t *testing.T) {
-	cluster, scheme := shared.Get(t), runtime.NewScheme()
-	tc.Must(t, webv1.AddToScheme(scheme))
-	c, namespace := reconcilertest.Connect(t, cluster.Config, scheme), cluster.Namespace(t)
+	c, namespace := newCluster(t), "default"
 	placeholder := func(name string) *webv1.Website {
 		return &webv1.Website{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: webv1.WebsiteSpec{Content: "lorem ipsum"}}
 	}
@@ -73,21 +70,21 @@ func TestAWebhookInTheSameManager(t *testing.T) {
 		}},
 	}
 	hooks := envtest.WebhookInstallOptions{ValidatingWebhooks: []*admissionv1.ValidatingWebhookConfiguration{configuration}}
-	tc.Must(t, hooks.Install(cluster.Config))
-	t.Cleanup(func() { tc.Must(t, errors.Join(c.Delete(context.Background(), configuration), hooks.Cleanup())) })
+	must(t, hooks.Install(c.Config))
+	t.Cleanup(func() { must(t, errors.Join(c.Delete(context.Background(), configuration), hooks.Cleanup())) })
 
-	mgr, err := ctrl.NewManager(cluster.Config, ctrl.Options{
-		Scheme: scheme, Metrics: server.Options{BindAddress: "0"},
+	mgr, err := ctrl.NewManager(c.Config, ctrl.Options{
+		Scheme: c.Scheme(), Metrics: server.Options{BindAddress: "0"},
 		WebhookServer: webhook.NewServer(webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir}),
 	})
-	tc.Must(t, err)
+	must(t, err)
 	nothing := runner.Func(func(context.Context, runner.Request) (runner.Result, error) { return runner.Result{}, nil })
-	tc.Must(t, errors.Join(addWebhook(mgr), reconciler.Register(mgr, &webv1.Website{}, nothing, reconciler.Options{
-		Name: "with-webhook-" + namespace, Namespaces: []string{namespace}, Finalizers: finalizer.Chain{finalizer.New("web.example.com/archive", nothing)},
+	must(t, errors.Join(addWebhook(mgr), reconciler.Register(mgr, &webv1.Website{}, nothing, reconciler.Options{
+		Name: "with-webhook-" + rand.Text(), Finalizers: finalizer.Chain{finalizer.New("web.example.com/archive", nothing)},
 	})))
 	stopped := make(chan error)
 	go func() { stopped <- mgr.Start(t.Context()) }()
-	t.Cleanup(func() { tc.Must(t, <-stopped) })
+	t.Cleanup(func() { must(t, <-stopped) })
 
 	c.Eventually(func() error {
 		err := c.Create(t.Context(), placeholder("new"), client.DryRunAll)
@@ -97,7 +94,12 @@ func TestAWebhookInTheSameManager(t *testing.T) {
 		return nil
 	})
 	c.Await(older, "Ready", metav1.ConditionTrue)
-	tc.Equal(t, older.Finalizers, []string{"web.example.com/archive"})
-	tc.Contains(t, c.Patch(t.Context(), older, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`))), "is a placeholder")
+	if !slices.Equal(older.Finalizers, []string{"web.example.com/archive"}) {
+		t.Errorf("the finalizers are %v", older.Finalizers)
+	}
+	err = c.Patch(t.Context(), older, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`)))
+	if err == nil || !strings.Contains(err.Error(), "is a placeholder") {
+		t.Errorf("an edit of the spec has led to %v", err)
+	}
 	c.Remove(older)
 }

@@ -57,7 +57,7 @@ type Cluster struct {
 	fake bool
 	// admin is Config as it was at first.
 	admin   *rest.Config
-	standIn *standin.StandIn // nil unless the test has asked for one
+	standIn *standin.StandIn
 	mu      sync.Mutex
 	log     strings.Builder
 	// outcomes has, for each value of the run annotation, how the first run that saw it ended.
@@ -71,7 +71,9 @@ func Connect(t testing.TB, config *rest.Config, scheme *runtime.Scheme) *Cluster
 	quietRootLogger()
 	c := &Cluster{Config: config, Timeout: 2 * time.Minute, t: t, admin: config}
 	var err error
-	c.Client, err = client.New(config, client.Options{Scheme: withBuiltIns(t, scheme)})
+	c.standIn, err = standin.New(config)
+	c.must(err)
+	c.Client, err = client.New(c.followed(config), client.Options{Scheme: withBuiltIns(t, scheme)})
 	c.must(err)
 	t.Cleanup(func() {
 		if logged := c.Log(); t.Failed() && logged != "" {
@@ -137,11 +139,7 @@ func (c *Cluster) Start(setup func(manager.Manager) error) (stop func()) {
 	if c.Namespace != "" {
 		opts.Cache.DefaultNamespaces = map[string]cache.Config{c.Namespace: {}}
 	}
-	operator := rest.CopyConfig(c.Config)
-	if c.standIn != nil {
-		operator.Wrap(c.standIn.Wrap)
-	}
-	mgr, err := manager.New(operator, opts)
+	mgr, err := manager.New(c.followed(c.Config), opts)
 	c.must(err)
 	c.must(setup(followingManager{mgr, &c.outcomes}))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -155,6 +153,13 @@ func (c *Cluster) Start(setup func(manager.Manager) error) (stop func()) {
 	})
 	c.t.Cleanup(stop)
 	return stop
+}
+
+// followed returns a configuration whose writes the stand-in knows of, should the test come to ask for it.
+func (c *Cluster) followed(original *rest.Config) *rest.Config {
+	config := rest.CopyConfig(original)
+	config.Wrap(c.standIn.Wrap)
+	return config
 }
 
 func (c *Cluster) logger() logr.Logger {

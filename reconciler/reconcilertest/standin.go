@@ -6,40 +6,32 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/standin"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
 )
 
 // StandIn does what an API server alone does not, until stop is called or the test ends. It gives workloads ready
-// Pods, completes Jobs and binds claims, whoever has made them. No container runs.
+// Pods, completes Jobs and binds claims. It collects the garbage among what the Cluster and its managers have
+// written, and answers the exec of runs: a command without an answer succeeds, and prints nothing. No container runs.
 //
-// If it is called before [Cluster.Start], it also collects the garbage among what the test and the operator write,
-// and answers exec. A command without an answer succeeds, and prints nothing.
+// Call it at any time, and again after stop. To see an object wait for its children, call it late.
 func (c *Cluster) StandIn(exec ...verify.Answer) (stop func()) {
 	c.t.Helper()
 	var answers []standin.Answer
 	for _, answer := range exec {
 		answers = append(answers, standin.Answer(answer))
 	}
-	s, err := standin.New(c.admin, answers)
-	c.must(err)
-	admin := rest.CopyConfig(c.admin)
-	admin.Wrap(s.Wrap)
-	c.Client, err = client.New(admin, client.Options{Scheme: c.Scheme(), Mapper: c.RESTMapper()})
-	c.must(err)
-	c.standIn = s
+	c.must(c.standIn.Start(answers))
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var working sync.WaitGroup
-	working.Go(func() {
+	working.Go(func() { // for what other clients write, and what was written before
 		err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
-			if err := s.Adopt(ctx, c.Namespace); err != nil {
+			if err := c.standIn.Adopt(ctx, c.Namespace); err != nil {
 				return false, err
 			}
-			_, err := s.Sync(ctx)
+			_, err := c.standIn.Sync(ctx)
 			return false, err
 		})
 		if ctx.Err() == nil {
@@ -49,7 +41,7 @@ func (c *Cluster) StandIn(exec ...verify.Answer) (stop func()) {
 	stop = sync.OnceFunc(func() {
 		cancel()
 		working.Wait()
-		s.Close()
+		c.standIn.Stop()
 	})
 	c.t.Cleanup(stop)
 	return stop

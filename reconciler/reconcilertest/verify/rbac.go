@@ -207,9 +207,10 @@ func (v *verifier) prove(ctx context.Context, server Server, rules []rbacv1.Poli
 	server.Operator.Impersonate.UserName = name.Name
 	refusedBefore := v.shared.Rights.Refused() // by a quota, say
 	v.shared.Rights = &rights.Recorder{}
-	if err := v.startWorker(ctx, server); err != nil {
+	if err := v.addWorker(ctx, server); err != nil {
 		return err
 	}
+	v.workers[0].Start()
 	var jobs []job
 	for _, s := range v.samples {
 		if len(s.soundSteps()) > 0 {

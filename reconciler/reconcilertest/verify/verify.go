@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -155,7 +156,10 @@ func Run(ctx context.Context, servers []Server, setup func(manager.Manager) erro
 func (o Options) withDefaults(server Server) Options {
 	o.Namespace = cmp.Or(o.Namespace, server.Namespace, "default")
 	o.RunTimeout = cmp.Or(o.RunTimeout, 2*time.Minute)
-	o.Scheme = cmp.Or(o.Scheme, clientgoscheme.Scheme)
+	if o.Scheme == nil {
+		o.Scheme = runtime.NewScheme()
+		utilruntime.Must(clientgoscheme.AddToScheme(o.Scheme))
+	}
 	if o.Log.GetSink() == nil {
 		o.Log = logr.New(noLog{})
 	}
@@ -188,7 +192,7 @@ func (v *verifier) start(ctx context.Context, servers []Server, files []file) er
 		if err := install(ctx, server.Admin, definitions); err != nil {
 			return err
 		}
-		if err := v.startWorker(ctx, server); err != nil {
+		if err := v.addWorker(ctx, server); err != nil {
 			return err
 		}
 	}
@@ -200,15 +204,18 @@ func (v *verifier) start(ctx context.Context, servers []Server, files []file) er
 			return err
 		}
 	}
+	for _, w := range v.workers {
+		w.Start()
+	}
 	return nil
 }
 
-func (v *verifier) startWorker(ctx context.Context, server Server) error {
+func (v *verifier) addWorker(ctx context.Context, server Server) error {
 	opts := v.shared
 	opts.Namespace = server.Namespace
-	started, err := lane.Start(ctx, server.Admin, cmp.Or(server.Operator, server.Admin), opts)
+	added, err := lane.New(ctx, server.Admin, cmp.Or(server.Operator, server.Admin), opts)
 	if err == nil {
-		v.workers = append(v.workers, &worker{Lane: started})
+		v.workers = append(v.workers, &worker{Lane: added})
 	}
 	return err
 }

@@ -65,23 +65,27 @@ type Lane struct {
 	// ignored are the objects that were there at the start, and those that a reset has deleted.
 	ignored map[types.UID]bool
 
-	stop    context.CancelFunc
+	manager manager.Manager
+	stop    context.CancelFunc // nil before Start
 	stopped chan struct{}
 	failure error
 }
 
-// Start hands a new manager to Setup, and runs it until Stop. The manager has the rights of operator.
-func Start(ctx context.Context, admin, operator *rest.Config, opts Options) (_ *Lane, err error) {
+// New hands a new manager to Setup. The manager has the rights of operator. The caller must stop the lane.
+func New(ctx context.Context, admin, operator *rest.Config, opts Options) (_ *Lane, err error) {
 	l := &Lane{
 		Options: opts, arrivals: make(chan arrival), endings: make(chan *Run),
 		objects: map[types.UID]*progress{}, ignored: map[types.UID]bool{}, stopped: make(chan struct{}),
 	}
-	if l.standIn, err = standin.New(admin, opts.Answers); err != nil {
+	if l.standIn, err = standin.New(admin); err != nil {
+		return nil, err
+	}
+	if err := l.standIn.Start(opts.Answers); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			l.standIn.Close()
+			l.standIn.Stop()
 		}
 	}()
 	l.standIn.Unattended = func(kind schema.GroupKind) bool { return !l.Watches(kind) }
@@ -103,13 +107,18 @@ func Start(ctx context.Context, admin, operator *rest.Config, opts Options) (_ *
 	if err := l.ignoreExisting(ctx); err != nil {
 		return nil, err
 	}
+	l.manager = mgr
+	return l, nil
+}
+
+// Start runs the manager. Lanes that share a scheme must all be set up before the first starts to read it.
+func (l *Lane) Start() {
 	var running context.Context
-	running, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	running, l.stop = context.WithCancel(context.Background())
 	go func() {
 		defer close(l.stopped)
-		l.failure = mgr.Start(running)
+		l.failure = l.manager.Start(running)
 	}()
-	return l, nil
 }
 
 // through returns a configuration whose requests pass the stand-in.
@@ -177,8 +186,10 @@ func (l *Lane) Stop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
 	err := l.Reset(ctx)
-	l.stop()
-	<-l.stopped
-	l.standIn.Close()
+	if l.stop != nil {
+		l.stop()
+		<-l.stopped
+	}
+	l.standIn.Stop()
 	return errors.Join(err, l.failure)
 }

@@ -66,7 +66,11 @@ func Command(req *http.Request) string { return strings.Join(req.URL.Query()["co
 
 // Answers reports whether there is an answer for a command line. Any other succeeds and prints nothing.
 func (s *StandIn) Answers(command string) bool {
-	_, found := s.exec.answerFor(command)
+	exec := s.exec.Load()
+	if exec == nil {
+		return false
+	}
+	_, found := exec.answerFor(command)
 	return found
 }
 

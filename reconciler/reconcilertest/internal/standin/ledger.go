@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -27,12 +28,36 @@ type Object struct {
 	Existed bool
 }
 
-// ledger has the address of each object that has been written. Nothing else is ever changed or deleted.
+// ledger has the address of each object that has been written.
 type ledger struct {
 	// writing is held for reading from the start of a write until it is in the ledger.
 	writing sync.RWMutex
 	mu      sync.Mutex
 	entries []entry
+	// places were written to while the stand-in was not at work.
+	places map[place]bool
+}
+
+type place struct {
+	resource  schema.GroupVersionResource
+	namespace string
+}
+
+func (l *ledger) notePlace(call apicall.Call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.places == nil {
+		l.places = map[place]bool{}
+	}
+	l.places[place{call.Resource, call.Namespace}] = true
+}
+
+func (l *ledger) takePlaces() []place {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	places := slices.Collect(maps.Keys(l.places))
+	l.places = nil
+	return places
 }
 
 type entry struct {
@@ -98,17 +123,24 @@ func (s *StandIn) Get(ctx context.Context, call apicall.Call) (*unstructured.Uns
 	return obj, err
 }
 
-// Adopt adds the workloads, Pods and claims that were not written through Wrap. An empty namespace means all.
+// Adopt adds the workloads, Pods and claims in a namespace, or in all if that is empty, whoever has made them.
+// It also adds all in the places that were written to before Start. Undo must not follow: it would delete them.
 func (s *StandIn) Adopt(ctx context.Context, namespace string) error {
+	places := s.ledger.takePlaces()
 	for _, resource := range []schema.GroupVersionResource{
 		deployments, statefulSets, daemonSets, replicaSets, jobs, pods, claims,
 	} {
-		list, err := s.client.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
+		places = append(places, place{resource, namespace})
+	}
+	for _, at := range places {
+		list, err := s.client.Resource(at.resource).Namespace(at.namespace).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		for _, obj := range list.Items {
-			s.ledger.add(entry{resource: resource, namespace: obj.GetNamespace(), name: obj.GetName()})
+			s.ledger.add(entry{resource: at.resource, namespace: obj.GetNamespace(), name: obj.GetName()})
 		}
 	}
 	return nil

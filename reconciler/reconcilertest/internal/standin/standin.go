@@ -45,14 +45,14 @@ type StandIn struct {
 
 	client dynamic.Interface
 	ledger ledger
-	exec   *execServer
+	// exec is nil while it is not at work. It then only keeps its ledger.
+	exec atomic.Pointer[execServer]
 	// syncing lets one pass go at a time, or two would each make the Pod that is missing.
 	syncing sync.Mutex
-	closed  atomic.Bool
 }
 
-// New returns a StandIn that acts with an administrator's rights. The caller must close it.
-func New(admin *rest.Config, answers []Answer) (*StandIn, error) {
+// New returns a StandIn that acts with an administrator's rights, once it is started.
+func New(admin *rest.Config) (*StandIn, error) {
 	config := rest.CopyConfig(admin)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	httpClient, err := rest.HTTPClientFor(config)
@@ -67,27 +67,39 @@ func New(admin *rest.Config, answers []Answer) (*StandIn, error) {
 	if err != nil {
 		return nil, err
 	}
-	exec, err := newExecServer(answers)
-	if err != nil {
-		return nil, err
-	}
-	return &StandIn{Mapper: mapper, client: client, exec: exec}, nil
+	return &StandIn{Mapper: mapper, client: client}, nil
 }
 
-// Close ends its work. Requests then pass as they are.
-func (s *StandIn) Close() {
-	s.closed.Store(true)
-	s.exec.close()
+// Start has it work until Stop, with these answers for exec.
+func (s *StandIn) Start(answers []Answer) error {
+	exec, err := newExecServer(answers)
+	if err != nil {
+		return err
+	}
+	if !s.exec.CompareAndSwap(nil, exec) {
+		exec.close()
+		return errors.New("the stand-in is at work already: stop it first")
+	}
+	return nil
+}
+
+// Stop has requests pass as they are.
+func (s *StandIn) Stop() {
+	if exec := s.exec.Swap(nil); exec != nil {
+		exec.close()
+	}
 }
 
 // Wrap is for [rest.Config.Wrap].
 func (s *StandIn) Wrap(next http.RoundTripper) http.RoundTripper {
 	return apicall.RoundTripper(func(req *http.Request) (*http.Response, error) {
-		call := apicall.Parse(req)
+		call, exec := apicall.Parse(req), s.exec.Load()
 		switch {
-		case s.closed.Load():
+		case exec == nil && call.IsWrite():
+			s.ledger.notePlace(call) // no more than that, since the test may never ask for the stand-in
+		case exec == nil:
 		case call.IsExec():
-			return s.exec.roundTrip(next, req)
+			return exec.roundTrip(next, req)
 		case call.IsWrite():
 			return s.write(next, req, call)
 		}
