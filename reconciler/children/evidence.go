@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
@@ -31,6 +32,9 @@ type evidence struct {
 	explained bool
 	// editedWhileDown means that this is the first success since the start, and is for an edit.
 	editedWhileDown bool
+	// killed and askedSince are those of the memory.
+	killed     int64
+	askedSince []types.UID
 	// extra means that the run is the one more that pruning has asked for.
 	extra bool
 	// movedOn means that the run before may have set a flag, or the like, that made this one do less.
@@ -58,7 +62,7 @@ func (p *pass) noteStart() {
 func (p *pass) weigh(e evidence, res runner.Result) evidence {
 	m := p.memory
 	e.number, e.gaps, e.before, e.explained = m.runs+1, gapsOf(e.run, res), m.last, m.explained
-	e.editedWhileDown = m.editedWhileDown
+	e.editedWhileDown, e.killed, e.askedSince = m.editedWhileDown, m.killed, m.askedSince
 	if e.before == nil {
 		return e
 	}

@@ -17,7 +17,7 @@ const secondRunAfter = 3 * time.Minute
 // judge keeps or deletes each of the children that a list has found and the run has not named.
 func (s *sweep) judge(ctx context.Context, found []*candidate) {
 	leftOut := s.setNamedAside(ctx, found)
-	f := facts{mark: s.mark, evidence: s.evidence, killed: s.memory.killed}
+	f := facts{mark: s.mark, evidence: s.evidence}
 	isSkipped := func(c *candidate) bool { return c.history(s.mark).state == skipped }
 	f.resumed = s.returned > len(slices.DeleteFunc(slices.Clone(leftOut), func(c *candidate) bool { return !isSkipped(c) }))
 	f.most = countMost(leftOut, len(s.named), f)

@@ -16,8 +16,6 @@ import (
 type facts struct {
 	mark inventory.Mark
 	evidence
-	// killed is the generation whose run the operator's end has cut off, or zero.
-	killed int64
 	// most says how many children the run has left out, if that is most of them.
 	most string
 	// resumed means that most of the children that had been skipped are asked for again.
@@ -127,6 +125,8 @@ func stateOf(c *candidate, f facts) state {
 	stored := c.history(f.mark).state
 	generation, controller := inventory.OriginOf(c.meta())
 	switch {
+	case slices.Contains(f.askedSince, c.object.UID):
+		return stored
 	case stored == unknown && f.killed != 0 && generation == f.killed: // its run was killed
 		return regular
 	case stored == unknown && controller == "" && f.editedWhileDown: // it has the mark of format version 2

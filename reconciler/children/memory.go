@@ -21,8 +21,10 @@ import (
 // pruned is stored in the cluster, so to lose the memory only delays a deletion.
 type memory struct {
 	deletion deletion
-	// killed is the generation whose run the operator's end has cut off, or zero.
+	// killed is the generation whose run the operator's end has cut off. It is zero once a later run has succeeded.
 	killed int64
+	// askedSince has the children that failed runs have named since then.
+	askedSince []types.UID
 	// editedWhileDown means that the first run is for an edit, and that none has succeeded yet.
 	editedWhileDown bool
 

@@ -75,7 +75,7 @@ func (p *Pruner) newPass(req runner.Request, m *memory) *pass {
 func (p *pass) Mark() inventory.Mark { return p.mark }
 
 func (p *pass) ForDryRun() inventory.Marker {
-	m := &memory{killed: p.memory.killed}
+	m := &memory{killed: p.memory.killed, askedSince: p.memory.askedSince}
 	m.deletion.witnessed, m.deletion.orphaning = p.memory.deletion.seen()
 	return &pass{
 		pruner: p.pruner, memory: m, mark: p.mark, cause: p.cause, status: p.status,

@@ -44,7 +44,7 @@ type sweep struct {
 // afterFailure deletes nothing. But what even a failed run has named, it has not left out.
 func (s *sweep) afterFailure(ctx context.Context) Outcome {
 	s.noteStart()
-	s.forgetOmissions()
+	s.noteAsked()
 	if !s.run.Cleanup && ctx.Err() == nil {
 		s.recoverPlaces(ctx)
 	}
@@ -56,14 +56,14 @@ func (s *sweep) afterSuccess(ctx context.Context, res runner.Result) Outcome {
 	s.noteStart()
 	s.evidence = s.weigh(s.evidence, res)
 	last := s.summary(s.evidence, res)
-	s.forgetOmissions()
+	s.noteAsked()
 	m.retries = schedule.Steps{}
 
 	s.sweep(ctx)
 	s.outcome.RunNow = s.wantsRun && !s.extra && !s.dryRun
 	last.named, last.askedForMore, last.unseen = s.named, s.outcome.RunNow, s.explained && s.blind
 	m.last, m.runs = last, s.number
-	m.explained, m.editedWhileDown = false, false
+	m.explained, m.editedWhileDown, m.killed, m.askedSince = false, false, 0, nil
 	return s.outcome
 }
 
@@ -83,10 +83,14 @@ func (s *sweep) again(ctx context.Context, recorder *inventory.Recorder) Outcome
 	return s.outcome
 }
 
-func (s *sweep) forgetOmissions() {
+// noteAsked takes from any run what it has not left out.
+func (s *sweep) noteAsked() {
 	for _, e := range s.run.Entries {
 		if e.Last != nil {
 			delete(s.memory.leftOut, e.Last.UID)
+		}
+		if e.Last != nil && s.memory.killed != 0 && !slices.Contains(s.memory.askedSince, e.Last.UID) {
+			s.memory.askedSince = append(s.memory.askedSince, e.Last.UID)
 		}
 	}
 }

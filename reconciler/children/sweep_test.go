@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,4 +166,28 @@ func TestADeletionThatFailsIsTriedAgainWithNoRun(t *testing.T) {
 	b.refused = nil
 	tc.Equal(t, retry(), Outcome{Pruned: []string{"ConfigMap shop/extra"}})
 	tc.Equal(t, retry(), Outcome{})
+}
+
+func TestTheChildOfAKilledRunGoesUnlessALaterRunHasAskedForItOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		between func(*bench)
+		pruned  []string
+	}{
+		"no run":            {func(*bench) {}, []string{"ConfigMap shop/made"}},
+		"a run that failed": {func(b *bench) { b.begin(runner.Spec, "made").afterFailure(t.Context()) }, nil},
+		"a run whose confirmation an edit overtook": {func(b *bench) { b.run(runner.Spec, "main made") }, nil},
+	} {
+		b := newBench(t)
+		b.begin(runner.Spec, "made")
+		b.restart()
+		tc.Must(t, b.client.Get(t.Context(), client.ObjectKeyFromObject(b.owner), b.owner))
+		b.owner.Generation = 2
+		tc.Must(t, b.client.Update(t.Context(), b.owner))
+		b.pruner.memoryOf(b.owner).killed = 1
+		c.between(b)
+		b.run(runner.Spec, "main")
+		if got := b.run(runner.Confirmation, "main").Pruned; !slices.Equal(got, c.pruned) {
+			t.Errorf("after %s, it prunes %q", name, got)
+		}
+	}
 }

@@ -24,6 +24,10 @@ func TestMain(m *testing.M) {
 		soakOperator()
 		return
 	}
+	if os.Getenv(pruningRole) != "" {
+		pruningOperator()
+		return
+	}
 	shared.Main(m)
 }
 
