@@ -201,7 +201,7 @@ func TestRunsThatWantDifferentThingsDoNotRunEachOther(t *testing.T) {
 	shared.Get(t).Install(t, tc.Definition("Rival"))
 	forEachWay(t, func(o *operator, work runner.Func) {
 		o.Put(o.child("c"))
-		o.Start(func(mgr ctrl.Manager) error { // each has a gateway of its own
+		o.Start(func(mgr ctrl.Manager) error {
 			return errors.Join(
 				reconciler.Register(mgr, tc.Widget("", "", nil), o.recorded(work), reconciler.Options{}),
 				reconciler.Register(mgr, tc.Object("Rival", "", "", nil), o.recorded(work), reconciler.Options{}))
@@ -214,6 +214,13 @@ func TestRunsThatWantDifferentThingsDoNotRunEachOther(t *testing.T) {
 		for _, name := range []string{"a", "b", "c"} {
 			o.expect(name, "spec")
 		}
+		o.Remove(o.child("c")) // their watches do work
+		o.Eventually(func() error {
+			if len(o.causes("a"))+len(o.causes("b"))+len(o.causes("c")) == 0 {
+				return errors.New("no run has followed the deletion")
+			}
+			return nil
+		})
 	})
 }
 

@@ -187,8 +187,8 @@ func TestADroppedChildIsPrunedAndBringsNoRun(t *testing.T) {
 		tc.Equal(t, w.GetAnnotations()[placesAnnotation], "ConfigMap")
 		o.awaitNotice("Pruned", "Deleted ConfigMap "+o.Namespace+"/extra")
 		tc.Equal(t, counter(t, "playloop_pruned_children_total", opts.Name), 3)
-		o.settle()
-		o.expect("w", "spec", "confirmation")
+		o.spoil(o.manifest("main")) // the watch shows this after the deletion, so that has had its turn
+		o.expect("w", "spec", "confirmation", "drift of ConfigMap main")
 	}
 }
 
@@ -473,7 +473,13 @@ func TestTwoControllersOfOneObjectPruneOnlyTheirOwn(t *testing.T) {
 		for _, name := range []string{"one", "two"} {
 			opts := pruning
 			opts.Name = name
-			err = errors.Join(err, reconciler.Register(mgr, tc.Widget("", "", nil), o.recorded(ensure(o.child(name))), opts))
+			work := func(ctx context.Context, req runner.Request) (runner.Result, error) {
+				if spec(req, "drop") == name {
+					return ensure(o.child(name+"-next"))(ctx, req)
+				}
+				return ensure(o.child(name))(ctx, req)
+			}
+			err = errors.Join(err, reconciler.Register(mgr, tc.Widget("", "", nil), o.recorded(work), opts))
 		}
 		return err
 	})
@@ -481,8 +487,10 @@ func TestTwoControllersOfOneObjectPruneOnlyTheirOwn(t *testing.T) {
 	o.expect("w", "spec", "confirmation", "spec", "confirmation")
 	o.setSpec(w, fields{"again": true})
 	o.expect("w", "spec", "spec")
+	o.setSpec(w, fields{"drop": "one"})
+	o.awaitNotice("Pruned", "/one")
 	o.settle()
-	tc.Equal(t, strings.Count(o.Log(), `"msg"="Pruned"`), 0)
+	tc.Equal(t, strings.Count(o.Log(), `"msg"="Pruned"`), 1)
 }
 
 func TestWhatMayNotBePrunedNamesTheRule(t *testing.T) {

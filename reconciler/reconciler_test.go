@@ -185,7 +185,9 @@ func TestAFailureStaysWithItsRunAndExplainsItself(t *testing.T) {
 		tc.Contains(t, ready.Reason+" "+ready.Message, want)
 		tc.Equal(t, o.AwaitEvent(w, "Warning"), "saw ********")
 	}
-	if o.settle(); strings.Contains(o.Log(), "hunter2") {
+	o.settle()
+	tc.Contains(t, o.Log(), "********")
+	if strings.Contains(o.Log(), "hunter2") {
 		t.Error("the log has the secret")
 	}
 }

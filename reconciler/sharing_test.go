@@ -200,6 +200,8 @@ func TestManyObjectsNeitherGrowASharedChildNorRunEachOther(t *testing.T) {
 	secret := o.manifest("secret")
 	o.Read(secret)
 	tc.Equal(t, []int{len(secret.GetAnnotations()), len(secret.GetOwnerReferences())}, []int{101, 0})
+	o.Remove(secret) // their watch does work
+	o.expect(fmt.Sprint("w", users-1), "drift of Secret secret")
 }
 
 func TestAUserThatMayNotSaySoIsTold(t *testing.T) {
