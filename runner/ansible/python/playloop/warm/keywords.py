@@ -24,12 +24,15 @@ _inherit_by_ansible = attribute.FieldAttribute.__get__
 _get_by_ansible = attribute.Attribute.__get__
 
 
-def install() -> None:
+def read_faster() -> None:
     field = functools.cached_property(lambda keyword: sys.intern(f"_{keyword.name}"))
     field.__set_name__(attribute.Attribute, "field")
     attribute.Attribute.field = field
     attribute.Attribute.__get__, attribute.Attribute.__set__ = _get, _set
     attribute.FieldAttribute.__get__ = _inherit
+
+
+def copy_faster() -> None:
     base.FieldAttributeBase.copy = _copy
 
 

@@ -24,6 +24,7 @@ from ansible.utils.display import Display
 from playloop.warm import k8s, sources
 from playloop.warm.adapter import adapter
 
+report_crash = adapter.crash_reporter()
 calls = {"in place": 0, "forked": 0}  # for the self-check
 
 
@@ -79,7 +80,7 @@ def _run(call: Call, namespace: dict[str, Any]) -> int:
             return stop.code or 0
         print(stop.code, file=sys.stderr)
     except Exception as error:
-        adapter.report_crash(error)
+        report_crash(error)
     finally:
         adapter.set_arguments(None)
         k8s.forget_default()

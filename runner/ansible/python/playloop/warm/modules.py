@@ -7,7 +7,6 @@ packing and the command that would start it are replaced.
 from __future__ import annotations
 
 import contextlib
-import errno
 import glob
 import hashlib
 import os
@@ -19,7 +18,7 @@ from ansible import constants as C
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import module_loader
 
-from playloop.warm import environment, k8s, launch, plugins, searches, sources
+from playloop.warm import environment, k8s, launch, patching, plugins, searches, sources
 from playloop.warm.adapter import adapter
 
 # These leave no state behind, so they run in the task's own process and share its API connection.
@@ -39,29 +38,18 @@ STATELESS_UTIL = {"24a821378994ae87112f893f4f70d0c7765b6c555ec777704b68c7ca0b8f5
 preloaded: dict[str, sources.Module] = {}  # by path, so that a role's own module of the same name is not one of them
 
 
-@contextlib.contextmanager
-def skipped_if_broken() -> Iterator[None]:
-    """A passing shortage fails the warm-up instead, which is tried again. Skipping would slow each run for good."""
-    try:
-        yield
-    except Exception as error:
-        shortages = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ENOMEM, errno.EAGAIN)
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in shortages):
-            raise
-
-
-def load(bundled: str) -> None:
+def _preload() -> None:
     """Compiles the listed modules that are installed, and imports what they import."""
     for listing in (IN_PLACE, PRELOADED):
         for collection, names in listing.items():
             for name in names.split():
-                with skipped_if_broken():  # it is then one like any other
-                    _load(collection, name, listing is IN_PLACE, bundled)
+                with patching.skipped_if_broken():  # it is then one like any other
+                    _load(collection, name, listing is IN_PLACE)
 
 
-def _load(collection: str, name: str, in_place: bool, bundled: str) -> None:
+def _load(collection: str, name: str, in_place: bool) -> None:
     path = module_loader.find_plugin(f"{collection}.{name}", ".py")
-    if collection == "operator_sdk.util" and not path.startswith(bundled) and _digest(path) not in STATELESS_UTIL:
+    if collection == "operator_sdk.util" and not plugins.is_ours(path) and _digest(path) not in STATELESS_UTIL:
         return
     package = sources.package_of(path)
     with open(path, "rb") as source:
@@ -82,7 +70,9 @@ def _digest(module: str) -> str:
 
 
 def install() -> None:
-    execute_module, needs_tmp = ActionBase._execute_module, ActionBase._early_needs_tmp_path
+    _preload()
+    patching.last_steps.extend((_check_use, sources.forget))
+    execute_module = ActionBase._execute_module
 
     def execute(action: Any, module_name: Any = None, module_args: Any = None, *args: Any, **kwargs: Any) -> Any:
         plan = None if args else _plan(action, module_name or action._task.action, kwargs)
@@ -93,11 +83,22 @@ def install() -> None:
             if not plan:
                 searches.forget_files()
 
+    ActionBase._execute_module = execute
+
+
+def _check_use() -> None:
+    if not sum(launch.calls.values()):
+        raise patching.Changed("the test play took no fast path")
+
+
+def skip_k8s_folder() -> None:
+    needs_tmp = ActionBase._early_needs_tmp_path
+
     def early_needs_tmp(action: Any) -> Any:
         # The k8s action never uses the folder, and _execute_module makes one if it needs it.
         return needs_tmp(action) and not type(action).__module__.startswith("ansible_collections.kubernetes.core.")
 
-    ActionBase._execute_module, ActionBase._early_needs_tmp_path = execute, early_needs_tmp
+    ActionBase._early_needs_tmp_path = early_needs_tmp
 
 
 def _plan(action: Any, name: str, options: dict[str, Any]) -> tuple[sources.Module, dict[str, str]] | None:
