@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	warmUpLimit = 2 * time.Minute
+	// The search for a patch that does not fit plays the thorough test play many times.
+	quickCheckLimit, thoroughCheckLimit = 2 * time.Minute, 10 * time.Minute
 	// A parent gives a sign of life each second. Silent seconds are counted one by one, and not timed
 	// as a whole, so that a pause of the whole machine is not held against it.
 	maxSilentSeconds = 10
@@ -85,7 +86,7 @@ func (p *parent) live(ctx context.Context, project *Project, thorough bool, serv
 			ending <- "the parent " + exit.String()
 		}
 	}()
-	patches, err := awaitSelfCheck(control)
+	patches, err := awaitSelfCheck(control, thorough)
 	if err == nil {
 		err = project.scratch.untouchedSince(repairs)
 	}
@@ -143,8 +144,12 @@ type selfCheckError string
 
 func (e selfCheckError) Error() string { return string(e) }
 
-func awaitSelfCheck(control *net.UnixConn) (leftOut, error) {
-	_ = control.SetReadDeadline(time.Now().Add(warmUpLimit))
+func awaitSelfCheck(control *net.UnixConn, thorough bool) (leftOut, error) {
+	limit := quickCheckLimit
+	if thorough {
+		limit = thoroughCheckLimit
+	}
+	_ = control.SetReadDeadline(time.Now().Add(limit))
 	var answer struct {
 		Problem string
 		LeftOut leftOut
@@ -152,7 +157,7 @@ func awaitSelfCheck(control *net.UnixConn) (leftOut, error) {
 	err := json.NewDecoder(control).Decode(&answer)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, selfCheckError(fmt.Sprintf("the parent was not ready after %v", warmUpLimit))
+		return nil, selfCheckError(fmt.Sprintf("the parent was not ready after %v", limit))
 	case err != nil:
 		return nil, errNoAnswer
 	case answer.Problem != "":

@@ -10,6 +10,6 @@ from typing import Any
 
 from ansible import template
 
-_IS_MODERN = hasattr(template, "trust_as_template")
+IS_MODERN = hasattr(template, "trust_as_template")
 
-adapter: Any = importlib.import_module("playloop.warm.modern" if _IS_MODERN else "playloop.warm.classic")
+adapter: Any = importlib.import_module("playloop.warm.modern" if IS_MODERN else "playloop.warm.classic")

@@ -25,7 +25,6 @@ from playloop.warm import k8s, sources
 from playloop.warm.adapter import adapter
 
 report_crash = adapter.crash_reporter()
-calls = {"in place": 0, "forked": 0}  # for the self-check
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,6 @@ class Call:
 
 
 def in_place(call: Call) -> tuple[int, str, str]:
-    calls["in place"] += 1
     out, err, before = _Capture(sys.stdout), _Capture(sys.stderr), os.getcwd()
     os.chdir(call.directory)
     try:
@@ -48,7 +46,6 @@ def in_place(call: Call) -> tuple[int, str, str]:
 
 
 def forked(call: Call) -> tuple[int, str, str]:
-    calls["forked"] += 1
     with _output_file() as out, _output_file() as err:
         with Display()._lock:
             pid = os.fork()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import hashlib
+import mmap
 import os
 import sys
 from collections.abc import Iterator
@@ -27,15 +28,13 @@ IN_PLACE = {
     "operator_sdk.util": "k8s_status k8s_event requeue_after osdk_metric",
 }
 # Any other may change the environment, the umask or the working directory, so each call gets a fork.
-# These are common enough for the parent to import what they import.
-PRELOADED = {
-    "ansible.builtin": "command copy file find lineinfile ping replace setup slurp stat tempfile uri wait_for",
-    "kubernetes.core": "helm helm_info helm_repository helm_template k8s_cp k8s_drain k8s_rollback k8s_taint",
-}
+# For these the parent imports what they import: setup has some sixty module_utils.
+PRELOADED = {"ansible.builtin": "setup"}
 # The releases of operator_sdk.util that were read and found to leave no state, by the digest of their code.
 STATELESS_UTIL = {"24a821378994ae87112f893f4f70d0c7765b6c555ec777704b68c7ca0b8f561d": "0.5.0"}
 
 preloaded: dict[str, sources.Module] = {}  # by path, so that a role's own module of the same name is not one of them
+_was_used = mmap.mmap(-1, 1)  # shared with forks, as the test play's tasks may have workers
 
 
 def _preload() -> None:
@@ -87,7 +86,7 @@ def install() -> None:
 
 
 def _check_use() -> None:
-    if not sum(launch.calls.values()):
+    if not _was_used[0]:
         raise patching.Changed("the test play took no fast path")
 
 
@@ -143,6 +142,7 @@ def _shortcut(action: Any, module: sources.Module, changes: dict[str, str]) -> I
             return type(action)._configure_module(action, module_name, module_args, task_vars)
 
     def start(command: str, in_data: bytes, **_: Any) -> dict[str, Any]:
+        _was_used[0] = 1
         in_place = module.in_place and not environment.needs_fork(changes)
         if not in_place:  # where a module makes its own temporary folder
             with contextlib.suppress(OSError):

@@ -10,7 +10,15 @@ import importlib
 import os
 from typing import NamedTuple
 
+from playloop.warm import patching
+
 SWITCH = "PLAYLOOP_WARM_WITHOUT"
+
+
+class NotInstalled(Exception):
+    def __init__(self, patch: str, reason: str) -> None:
+        super().__init__(f"the patch {patch} does not fit: {reason}")
+        self.patch, self.reason = patch, reason
 
 
 class Patch(NamedTuple):
@@ -20,16 +28,23 @@ class Patch(NamedTuple):
 
     def install(self) -> None:
         module, _, function = self.installer.partition(".")
-        getattr(importlib.import_module(f"playloop.warm.{module}"), function)()
+        try:
+            getattr(importlib.import_module(f"playloop.warm.{module}"), function)()
+        except Exception as error:
+            if patching.is_shortage(error):
+                raise
+            raise NotInstalled(self.name, f"{type(error).__name__}: {error}") from error
 
 
 # In the order of installation: a later one wraps an earlier one.
 PATCHES = (
     Patch("typed-apis", "typed_apis.install", "the imports of kubernetes.client"),
+    Patch("stack", "stack.install", "inspect.stack, where Ansible finds who has used something deprecated"),
     Patch("api-connections", "k8s.share_connections", "PoolManager in kubernetes.client.rest"),
     Patch("kubeconfig", "k8s.parse_once", ""),
     Patch("tls", "k8s.load_tls", ""),
     Patch("modules", "modules.install", "ActionBase._execute_module"),
+    Patch("definitions", "k8s.parse_definitions_faster", ""),
     Patch("k8s-folder", "modules.skip_k8s_folder", "ActionBase._early_needs_tmp_path"),
     Patch("string-copies", "copies.share_strings", ""),
     Patch("template-lookup", "copies.postpone_for_templates", "deepcopy in the lookup template"),

@@ -26,6 +26,7 @@ NEUTRAL = {
     "DEFAULT_VAULT_IDENTITY_LIST": [],
     "BECOME_PASSWORD_FILE": None,
     "CONNECTION_PASSWORD_FILE": None,
+    "_SECRETS_INPUT_FILES": [],
     "TAGS_RUN": [],
     "TAGS_SKIP": [],
 }
@@ -34,7 +35,7 @@ NEUTRAL = {
 @contextlib.contextmanager
 def neutral_settings() -> Iterator[None]:
     """Ansible reads a setting either from its constants or anew, and has opened its log at import."""
-    configured = {name: getattr(C, name) for name in NEUTRAL}
+    configured = {name: getattr(C, name, None) for name in NEUTRAL}
     read, log = C.config.get_config_value, display.logger
 
     def neutral(name: str, *args: Any, **kwargs: Any) -> Any:

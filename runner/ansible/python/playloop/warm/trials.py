@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from playloop.warm import child, patching, plugins, testplay, warmup
-from playloop.warm.patches import Patch
+from playloop.warm.patches import NotInstalled, Patch
 
 # A trial that takes this much longer than untouched Ansible has hung.
 SLOWER_TIMES, SLOWER_SECONDS = 3, 5
@@ -31,17 +31,18 @@ class Failed(Exception):
 
 
 def find_working(wanted: Sequence[Patch], args: list[str]) -> tuple[list[Patch], dict[str, str]]:
-    """Returns the patches that work together, and why each other one does not. Raises if even none is too many."""
+    """Returns the patches that work together, and why each other one does not. Raises if it fails with none."""
     trials = _Trials(args)
     working, left_out = list(wanted), {}
-    while trials.problem(working):
-        count = trials.shortest_failing_start(working)
-        problem = trials.problem(working[:count])
-        if problem and count == 0:
-            raise Failed(problem)
-        if problem:  # and else it was a passing fault
-            left_out[working.pop(count - 1).name] = problem
-    return working, left_out
+    while True:
+        try:
+            name, reason = trials.find_culprit(working)
+        except NotInstalled as error:  # it needs no search
+            name, reason = error.patch, error.reason
+        if not name:
+            return working, left_out
+        left_out[name] = reason
+        working = [patch for patch in working if patch.name != name]
 
 
 class _Trials:
@@ -51,7 +52,23 @@ class _Trials:
         self._expected = _in_a_fork(self._play, seconds=0)
         self._seconds = int((time.monotonic() - start) * SLOWER_TIMES) + SLOWER_SECONDS
 
-    def problem(self, patches: Sequence[Patch]) -> str:
+    def find_culprit(self, patches: Sequence[Patch]) -> tuple[str, str]:
+        """Returns the name of the first patch that changes a result, and how. Both are empty if none does."""
+        problem = self._problem(patches) and self._problem(patches)  # once may be a passing fault
+        if not problem:
+            return "", ""
+        passing, failing = -1, len(patches)  # so many of the first patches
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            if found := self._problem(patches[:middle]):
+                failing, problem = middle, found
+            else:
+                passing = middle
+        if failing == 0:
+            raise Failed(problem)
+        return patches[failing - 1].name, problem
+
+    def _problem(self, patches: Sequence[Patch]) -> str:
         """Is empty if the patches change no result."""
         try:
             got = _in_a_fork(lambda: self._play_as_a_run(patches), self._seconds)
@@ -61,17 +78,6 @@ class _Trials:
             if ours != theirs:
                 return f"the test play gave {_brief(ours)}, where Ansible alone gives {_brief(theirs)}"
         return ""
-
-    def shortest_failing_start(self, patches: Sequence[Patch]) -> int:
-        """Bisects a list that fails as a whole."""
-        low, high = 0, len(patches)
-        while low < high:
-            middle = (low + high) // 2
-            if self.problem(patches[:middle]):
-                high = middle
-            else:
-                low = middle + 1
-        return low
 
     def _play_as_a_run(self, patches: Sequence[Patch]) -> Events:
         job = {"env": [f"{name}={value}" for name, value in os.environ.items()], "dir": os.getcwd()}
@@ -116,7 +122,9 @@ def _in_a_fork(play: Callable[[], Events], seconds: int) -> Events:
     if not text:
         raise Failed(f"the test play ended its process, with status {status}")
     answer = json.loads(text)
-    if "events" not in answer:
+    if "patch" in answer:
+        raise NotInstalled(answer["patch"], answer["error"])
+    if "error" in answer:
         raise (OSError if answer["isShortage"] else Failed)(answer["error"])
     return list(answer["events"])
 
@@ -124,5 +132,7 @@ def _in_a_fork(play: Callable[[], Events], seconds: int) -> Events:
 def _answer(play: Callable[[], Events]) -> dict[str, Any]:
     try:
         return {"events": play()}
+    except NotInstalled as error:
+        return {"error": error.reason, "patch": error.patch}
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}", "isShortage": patching.is_shortage(error)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -11,19 +11,25 @@ from typing import Any
 
 CLIENT = "kubernetes.client"
 PACKAGES = (CLIENT, f"{CLIENT}.api", f"{CLIENT}.apis", f"{CLIENT}.models")
+GOOGLE_LOGIN = "google.auth.transport.requests"  # only for a kubeconfig with the auth-provider gcp
 ONE_CLASS = re.compile(r"(?m)^from (kubernetes\.client\.(?:api|models)\.\w+) import (\w+)$")
 ALL_APIS = re.compile(r"(?m)^from kubernetes\.client\.api import \*$")  # apis is the old name of api
 
 
 def install() -> None:
+    if not importlib.util.find_spec("kubernetes"):  # a project need not have the client
+        return
     sys.meta_path.insert(0, _Finder())
+    client = importlib.import_module(CLIENT)
+    _ = client.CoreV1Api, client.VersionApi, client.models.V1Pod  # no test play would notice that they are lost
 
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in PACKAGES else None
+        spec = PathFinder.find_spec(name, path) if name in PACKAGES or name == GOOGLE_LOGIN else None
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
+            is_package = name in PACKAGES
+            spec.loader = _Loader(name, spec.loader.path) if is_package else importlib.util.LazyLoader(spec.loader)
         return spec
 
 

@@ -33,6 +33,7 @@ def prepare(patches: Sequence[Patch], args: list[str]) -> None:
         for patch in patches:
             patch.install()
         _load_common_plugins()
+        gc.freeze()  # imports leave little garbage, and to look for it takes a twentieth of the start
         testplay.play([*args, "--extra-vars={}"], "quick")
     child.forget_last_play()
     plugins.let_projects_shadow_ours()
