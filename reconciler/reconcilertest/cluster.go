@@ -100,7 +100,8 @@ func Envtest(t testing.TB, scheme *runtime.Scheme, crds ...string) *Cluster {
 	env.ControlPlane.GetAPIServer().
 		Configure().
 		Set("advertise-address", "127.0.0.1").
-		Set("endpoint-reconciler-type", "none")
+		Set("endpoint-reconciler-type", "none").
+		Set("disable-admission-plugins", "ServiceAccount,PersistentVolumeClaimResize") // nothing here serves those
 	config, err := env.Start()
 	t.Cleanup(func() { _ = env.Stop() }) // it fails only for what did not start
 	if err != nil {

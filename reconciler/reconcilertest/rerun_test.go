@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -32,4 +33,11 @@ func TestRerunReturnsTheOutcomeOfItsOwnRun(t *testing.T) {
 	tc.Equal(t, c.Rerun(obj), status.Succeeded)
 	c.Edit(obj, func() { obj.Data["v"] = "bad" })
 	tc.Equal(t, c.Rerun(obj), "Failed")
+}
+
+// Without a root logger, controller-runtime prints a stack trace after 30 seconds. Only the first that is set counts.
+func TestTheKitSetsARootLogger(t *testing.T) {
+	reconcilertest.Fake(t, nil)
+	ctrl.SetLogger(funcr.New(func(_, line string) { t.Errorf("there was none before this one: %s", line) }, funcr.Options{}))
+	ctrl.Log.Info("hello")
 }

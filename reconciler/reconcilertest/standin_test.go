@@ -84,6 +84,15 @@ func testWorkloads(t *testing.T, c *reconcilertest.Cluster) {
 	tc.Equal(t, once.Status.Conditions[1].Type, batchv1.JobComplete)
 	tc.Equal(t, podsOf(t, c, "web"), []string{"image Running", "image Running"})
 
+	for command, want := range map[string]corev1.PodPhase{"sleep": corev1.PodRunning, "migrate": corev1.PodSucceeded} {
+		pod := &corev1.Pod{ObjectMeta: named(command), Spec: job("").Spec.Template.Spec}
+		pod.Spec.Containers[0].Command = []string{command}
+		c.Put(pod)
+		c.Read(pod)
+		tc.Equal(t, pod.Status.Phase, want)
+	}
+	c.Edit(claim, func() { claim.Spec.Resources.Requests["storage"] = resource.MustParse("2Gi") })
+
 	// It acts before a write is answered.
 	c.Edit(web, func() { web.Spec.Replicas, web.Spec.Template.Spec.Containers[0].Image = new(int32(1)), "new" })
 	tc.Equal(t, podsOf(t, c, "web"), []string{"new Running"})

@@ -65,10 +65,9 @@ type Project struct {
 	warm     *warmEngine    // nil with the process engine
 	peer     *peerInventory // nil without Config.OperatorInventory
 
-	knownSSHArgs atomic.Pointer[string]
-	discovery    discoveryCache
-	engine       engineGauge
-	unhealthy    atomic.Bool // as Healthz last found it
+	discovery discoveryCache
+	engine    engineGauge
+	unhealthy atomic.Bool // as Healthz last found it
 
 	ctx  context.Context
 	stop context.CancelCauseFunc

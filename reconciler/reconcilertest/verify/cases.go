@@ -164,10 +164,7 @@ func (v *verifier) runCase(ctx context.Context, w *worker, c *testCase) error {
 	c.ran = true
 	// What the next runs mend is no finding.
 	for extra := 0; ; extra++ {
-		seen, err := judge(ctx, c, p)
-		if err != nil {
-			return err
-		}
+		seen := judge(c, p)
 		if len(seen) == 0 {
 			break
 		}

@@ -30,7 +30,6 @@ type plan struct {
 
 // passage is how one step went.
 type passage struct {
-	lane  *lane.Lane
 	owner *unstructured.Unstructured
 	// start is the state before the object was created. The others are from the beginning and the end of the step.
 	start, before, after compare.Snapshot

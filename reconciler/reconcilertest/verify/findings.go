@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,10 +34,7 @@ func (s *suspicion) isSame(other *suspicion) bool {
 // confirm returns what can be seen twice. A third clean life shows more of what differs by chance, and one case for
 // each problem runs once more, from nothing.
 func (v *verifier) confirm(ctx context.Context, cases []*testCase) ([]*suspicion, error) {
-	first, err := v.suspicions(ctx, cases, 1)
-	if err != nil {
-		return nil, err
-	}
+	first := v.suspicions(cases, 1)
 	var (
 		jobs    []job
 		samples []*sample
@@ -70,7 +68,7 @@ func (v *verifier) confirm(ctx context.Context, cases []*testCase) ([]*suspicion
 	if err := v.spread(ctx, "confirming", len(jobs), jobs); err != nil {
 		return nil, err
 	}
-	confirmed, err := v.suspicions(ctx, cases, 2)
+	confirmed := v.suspicions(cases, 2)
 	for _, s := range confirmed {
 		if at := slices.IndexFunc(first, s.isSame); at >= 0 {
 			s.others = first[at].others
@@ -81,11 +79,11 @@ func (v *verifier) confirm(ctx context.Context, cases []*testCase) ([]*suspicion
 			v.note("%s differed once and not again, so it is no finding.", c.name)
 		}
 	}
-	return confirmed, err
+	return confirmed, nil
 }
 
 // suspicions returns each problem once, with its first case. It takes only the cases that have differed so many times.
-func (v *verifier) suspicions(ctx context.Context, cases []*testCase, times int) (all []*suspicion, err error) {
+func (v *verifier) suspicions(cases []*testCase, times int) (all []*suspicion) {
 	add := func(base suspicion, sightings []sighting) {
 		for _, s := range split(base, sightings) {
 			if at := slices.IndexFunc(all, s.isSame); at >= 0 {
@@ -97,10 +95,7 @@ func (v *verifier) suspicions(ctx context.Context, cases []*testCase, times int)
 	}
 	for _, s := range v.samples {
 		for _, step := range s.judgedSteps() {
-			seen, err := inEvery(step.clean, func(p *passage) ([]sighting, error) { return judgeClean(ctx, s, step, p) })
-			if err != nil {
-				return nil, err
-			}
+			seen := inEvery(step.clean, func(p *passage) []sighting { return judgeClean(s, step, p) })
 			if v.selects(cleanName(s, step)) || step.chance == nil {
 				add(suspicion{check: step.cleanCheck(), sample: s, step: step}, seen)
 			}
@@ -108,19 +103,16 @@ func (v *verifier) suspicions(ctx context.Context, cases []*testCase, times int)
 	}
 	byCheck := slices.Clone(cases)
 	slices.SortStableFunc(byCheck, func(a, b *testCase) int {
-		return slices.Index(checks, a.check)*10 + a.rank - slices.Index(checks, b.check)*10 - b.rank
+		return cmp.Or(slices.Index(checks, a.check)-slices.Index(checks, b.check), a.rank-b.rank)
 	})
 	for _, c := range byCheck {
 		if len(c.suspects) < times {
 			continue
 		}
-		seen, err := inEvery(c.suspects, func(p *passage) ([]sighting, error) { return judge(ctx, c, p) })
-		if err != nil {
-			return nil, err
-		}
+		seen := inEvery(c.suspects, func(p *passage) []sighting { return judge(c, p) })
 		add(suspicion{check: c.check, sample: c.sample, step: c.step, testCase: c}, seen)
 	}
-	return all, nil
+	return all
 }
 
 // judgedSteps are the sound steps, and the one after them if its failure is the runner's own.
@@ -143,18 +135,15 @@ func (s *step) cleanCheck() Check {
 }
 
 // inEvery returns the sightings that all the passages have.
-func inEvery(passages []*passage, look func(*passage) ([]sighting, error)) (common []sighting, err error) {
+func inEvery(passages []*passage, look func(*passage) []sighting) (common []sighting) {
 	for i, p := range passages {
-		seen, err := look(p)
-		if err != nil {
-			return nil, err
-		}
+		seen := look(p)
 		if i == 0 {
 			common = seen
 		}
 		common = slices.DeleteFunc(common, func(s sighting) bool { return !slices.ContainsFunc(seen, s.recursIn) })
 	}
-	return common, nil
+	return common
 }
 
 func (s sighting) recursIn(other sighting) bool {

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -27,21 +26,20 @@ type sighting struct {
 }
 
 // judge holds the passage of a case against the clean ones.
-func judge(ctx context.Context, c *testCase, p *passage) ([]sighting, error) {
+func judge(c *testCase, p *passage) []sighting {
 	switch {
 	case p.failure != nil && c.check == Edit:
-		return []sighting{failed(c.sample, p, failsFresh)}, nil
+		return []sighting{failed(c.sample, p, failsFresh)}
 	case p.failure != nil:
-		return []sighting{failed(c.sample, p, neverRecovers)}, nil
+		return []sighting{failed(c.sample, p, neverRecovers)}
 	case c.check == Edit:
-		return judgeEdit(ctx, c, p)
+		return judgeEdit(c, p)
 	case c.check == Repair:
-		return judgeRepair(c, p), nil
+		return judgeRepair(c, p)
 	case p.struck == nil, p.harmless:
-		return nil, nil
+		return nil
 	}
-	seen, err := judgeEnd(ctx, c, p)
-	return slices.Concat(seen, judgeWay(c, p)), err
+	return slices.Concat(judgeEnd(c, p), judgeWay(c, p))
 }
 
 func failed(s *sample, p *passage, what problem) sighting {
@@ -108,30 +106,27 @@ func writtenPaths(r *lane.Request) []string {
 }
 
 // judgeEnd compares where the runs after a fault have ended.
-func judgeEnd(ctx context.Context, c *testCase, p *passage) (seen []sighting, err error) {
+func judgeEnd(c *testCase, p *passage) (seen []sighting) {
 	clean := c.step.clean[0]
 	for _, d := range c.sample.calm(c.step.chance.Diff(clean.after, p.after)) {
-		what, kept := endsDifferent, false
+		what := endsDifferent
 		switch d.Way {
 		case compare.Missing:
 			what = endsMissing
-			if c.step.action == editing && c.step.chance.Find(clean.before, d.Object) != nil {
-				kept, err = c.sample.isKeptByPruning(ctx, clean, d.Source)
+			if c.sample.isLeftToPruning(clean, d.Source) {
+				continue
 			}
 		case compare.Extra:
 			what = endsExtra
-			kept, err = c.sample.isKeptByPruning(ctx, p, d.Source)
+			if c.sample.isLeftToPruning(p, d.Source) {
+				continue
+			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		if !kept {
-			s := c.sample.see(c.step, p, d, what)
-			s.mendable = true
-			seen = append(seen, s)
-		}
+		s := c.sample.see(c.step, p, d, what)
+		s.mendable = true
+		seen = append(seen, s)
 	}
-	return seen, nil
+	return seen
 }
 
 // judgeWay looks for harm on the way, which the objects at the end do not show.
@@ -217,7 +212,7 @@ func judgeRepair(c *testCase, p *passage) (seen []sighting) {
 }
 
 // judgeEdit compares the clean passage of an edit with one that has created the object as it is after that edit.
-func judgeEdit(ctx context.Context, c *testCase, fresh *passage) (seen []sighting, err error) {
+func judgeEdit(c *testCase, fresh *passage) (seen []sighting) {
 	s, edited := c.sample, c.step.clean[0]
 	for _, d := range s.calm(c.step.chance.Diff(fresh.after, edited.after)) {
 		// The status and a generation may well tell of the past.
@@ -230,11 +225,7 @@ func judgeEdit(ctx context.Context, c *testCase, fresh *passage) (seen []sightin
 			what = editMissing
 		case d.Way == compare.Extra:
 			what = editLeaves
-			kept, err := s.isKept(ctx, edited, d.Source)
-			if err != nil {
-				return nil, err
-			}
-			if kept || d.Object.Is("Job.batch") { // one that has run is history
+			if s.isKept(edited, d.Source) || d.Object.Is("Job.batch") { // one that has run is history
 				continue
 			}
 		case d.First == nil && (d.Generated || compare.HasTime(*d.Second)): // such as the mark of a restart
@@ -244,52 +235,46 @@ func judgeEdit(ctx context.Context, c *testCase, fresh *passage) (seen []sightin
 		}
 		seen = append(seen, s.see(c.step, fresh, d, what))
 	}
-	return seen, nil
+	return seen
 }
 
 // isKept reports an object that is meant to stay when its owner no longer asks for it.
-func (s *sample) isKept(ctx context.Context, p *passage, obj *compare.Object) (bool, error) {
+func (s *sample) isKept(p *passage, obj *compare.Object) bool {
 	hasOtherOwner := slices.ContainsFunc(obj.Raw.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return ref.UID != p.owner.GetUID()
 	})
-	if hasOtherOwner || obj.HoldsData() || obj.Raw.GetAnnotations()[gateway.KeepAnnotation] == "true" {
-		return true, nil
-	}
-	return s.isKeptByPruning(ctx, p, obj)
+	isMarked := obj.Raw.GetAnnotations()[gateway.KeepAnnotation] == "true"
+	return hasOtherOwner || isMarked || obj.HoldsData() || s.isLeftToPruning(p, obj)
 }
 
-func (s *sample) isKeptByPruning(ctx context.Context, p *passage, obj *compare.Object) (bool, error) {
-	if !s.prunes() {
-		return false, nil
-	}
-	return p.lane.KeptOnPurpose(ctx, p.owner, obj.Key)
+// isLeftToPruning reports an earlier child that the runs of a step no longer ask for. Pruning deletes it when it is
+// sure, which may be minutes later, or keeps it on purpose. Neither is the runner's doing.
+func (s *sample) isLeftToPruning(p *passage, obj *compare.Object) bool {
+	isAskedFor := slices.ContainsFunc(p.requests, func(r *lane.Request) bool { return r.Object == obj.Key })
+	return s.prunes() && obj.IsMarkedByPlayloop() && p.before.Find(obj.Key) != nil && !isAskedFor
 }
 
 // judgeClean finds what is wrong in a passage with no fault.
-func judgeClean(ctx context.Context, s *sample, step *step, p *passage) (seen []sighting, err error) {
+func judgeClean(s *sample, step *step, p *passage) (seen []sighting) {
 	switch {
 	case p.failure != nil:
-		return []sighting{failed(s, p, fails)}, nil
+		return []sighting{failed(s, p, fails)}
 	case step.action == waiting:
-		return judgeRerun(s, step, p), nil
+		return judgeRerun(s, step, p)
 	case step.action != deleting:
-		return nil, nil
+		return nil
 	}
 	for _, obj := range p.after {
 		// What a cleanup makes, such as an archive, is meant to stay.
 		if obj.Existed || p.start.Find(obj.Key) != nil || p.before.Find(obj.Key) == nil {
 			continue
 		}
-		kept, err := s.isKept(ctx, p, obj)
-		if err != nil {
-			return nil, err
-		}
-		if !kept {
+		if !s.isKept(p, obj) {
 			d := compare.Difference{Way: compare.Extra, Field: compare.Field{Object: step.chance.Name(obj.Key)}, Source: obj}
 			seen = append(seen, s.see(step, p, d, outlives))
 		}
 	}
-	return seen, nil
+	return seen
 }
 
 func judgeRerun(s *sample, step *step, p *passage) (seen []sighting) {

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,6 +70,9 @@ func (s *sample) calm(all []compare.Difference) []compare.Difference {
 	})
 }
 
+// unknownKind is how kubernetes.core, client-go and kubectl say that the API server does not serve a kind.
+var unknownKind = regexp.MustCompile(`Failed to find exact match for|no matches for kind|doesn't have a resource type`)
+
 // noteUnsound tells a failure that is the runner's own from one that the test may have caused.
 func (v *verifier) noteUnsound(s *sample, step *step, atTimes bool) {
 	at := slices.IndexFunc(step.clean, func(p *passage) bool { return p.failure != nil })
@@ -79,6 +83,11 @@ func (v *verifier) noteUnsound(s *sample, step *step, atTimes bool) {
 	why := describeFailure(failed.failure)
 	if atTimes {
 		s.problem = fmt.Sprintf("%s succeeds only at times, so there is nothing to compare with: %s", step.run, why)
+		return
+	}
+	if unknownKind.MatchString(why) {
+		s.problem = fmt.Sprintf("%s does not succeed: %s\nIf a real cluster has that kind, add its CRD to the sample's file.",
+			step.run, why)
 		return
 	}
 	commands := v.unanswered(s.steps...)

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -118,6 +119,7 @@ func (f *life) pass(ctx context.Context, s *step, how plan) (*passage, error) {
 	case creating:
 		err = f.create(ctx, f.applied[len(f.applied)-1])
 	case editing:
+		f.letTimePass()
 		err = f.edit(ctx, f.sample.edits[s.edits-1])
 		if f.sample.prunes() { // a child goes only once two runs have left it out
 			how.successes = 2
@@ -130,7 +132,7 @@ func (f *life) pass(ctx context.Context, s *step, how plan) (*passage, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &passage{lane: f.Lane, owner: f.subject, start: f.start, before: f.state}
+	p := &passage{owner: f.subject, start: f.start, before: f.state}
 	how.deletes = s.action == deleting
 	return p, f.converge(ctx, p, how)
 }
@@ -226,7 +228,7 @@ func (v *verifier) cleanLife(s *sample, mayBeLeftOut bool) job {
 		passages, err := w.live(ctx, s)
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		if failed, ok := err.(*fixtureError); ok { //nolint:errorlint // nothing wraps it
+		if failed, ok := errors.AsType[*fixtureError](err); ok {
 			s.problem = failed.Error()
 			return nil
 		}
@@ -244,8 +246,8 @@ func (w *worker) live(ctx context.Context, s *sample) (passages []*passage, err 
 		return nil, err
 	}
 	for _, step := range s.steps {
-		if step.action == waiting && showsTime(f.state) { // a time that a run writes must not be the same by chance
-			time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+		if step.action == waiting {
+			f.letTimePass()
 		}
 		p, err := f.pass(ctx, step, plan{})
 		if err != nil {
@@ -260,6 +262,13 @@ func (w *worker) live(ctx context.Context, s *sample) (passages []*passage, err 
 }
 
 var clockTime = regexp.MustCompile(`\d\d:\d\d:\d\d`)
+
+// letTimePass waits for the next second if a run has written the time, so that the next writes another.
+func (f *life) letTimePass() {
+	if showsTime(f.state) {
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	}
+}
 
 func showsTime(state compare.Snapshot) bool {
 	for _, obj := range state {

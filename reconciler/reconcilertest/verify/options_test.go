@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
@@ -76,12 +77,12 @@ func TestBadInputIsNamed(t *testing.T) {
 		content string
 		opts    verify.Options
 	}{
-		"s.yaml, document 2: ":                       {content: manifest("w", "{}") + "---\na: [b"},
-		"it is no Kubernetes object":                 {content: "stringData: {password: hunter2}"},
-		"a Widget has no metadata.name":              {content: manifest("", "{}")},
-		"does not know Route in route.example.io/v1": {content: "{apiVersion: route.example.io/v1, kind: Route, metadata: {name: r}}"},
-		"give a sample of Widget":                    {content: "# nothing"},
-		"refuses Widget default/W":                   {content: manifest("W", "{}")},
+		"s.yaml, document 2: ":                     {content: manifest("w", "{}") + "---\na: [b"},
+		"it is no Kubernetes object":               {content: "stringData: {password: hunter2}"},
+		"a Widget has no metadata.name":            {content: manifest("", "{}")},
+		"does not know Alien in far.example.io/v1": {content: "{apiVersion: far.example.io/v1, kind: Alien, metadata: {name: r}}"},
+		"give a sample of Widget":                  {content: "# nothing"},
+		"refuses Widget default/W":                 {content: manifest("W", "{}")},
 		"rewrite the CRD as": {
 			content: "{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, metadata: {name: a}, spec: {names: {}}}",
 		},
@@ -145,4 +146,20 @@ func TestTheProofOfTheRulesCanFail(t *testing.T) {
 		Progress: func(stage string, _, _ int) { proving.Store(stage == "proving the rules") },
 	})
 	tc.Contains(t, err, "get on secrets is refused")
+}
+
+func TestAKindThatOnlyARealClusterHasIsNoFinding(t *testing.T) {
+	work := inGo(func(r *run) error { return r.apply(object("route.example.io/v1", "Route", "r", nil)) })
+	report := verifyOn(t, sharedServer(t), work, reconciler.Options{}, verify.Options{})
+	tc.Equal(t, len(report.Findings), 0)
+	tc.Contains(t, report.Samples[0].Error, "add its CRD")
+
+	crd := tc.Definition("Route")
+	crd.Name, crd.Spec.Group = "routes.route.example.io", "route.example.io"
+	crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+	content, err := yaml.Marshal(crd)
+	tc.Must(t, err)
+	files := []string{tc.Folder(t, map[string]string{"s.yaml": string(content) + manifest("w", "{}")})}
+	waits := reconciler.Options{Children: reconciler.Children{Wait: true}}
+	expect(t, verifyOn(t, sharedServer(t), work, waits, verify.Options{Files: files, Case: "w/create/clean"}))
 }

@@ -66,7 +66,7 @@ func (v *verifier) findSamples(files []file) (samples []*sample, err error) {
 	for i, s := range samples {
 		s.fixtures = latestVersions(slices.Concat(forAll, needs[s], s.fixtures))
 		s.name = uniqueName(s, samples[:i])
-		s.steps = stepsOf(s)
+		s.steps = v.neededSteps(stepsOf(s))
 	}
 	return v.selectSamples(samples)
 }
@@ -197,6 +197,21 @@ func (v *verifier) selectSamples(all []*sample) (selected []*sample, err error) 
 		return nil, errors.New("there is no case " + v.Case + ": a case begins with " + strings.Join(names, " or "))
 	}
 	return selected, nil
+}
+
+// neededSteps leaves out those after the step that the options ask for. The repeated run that follows it stays,
+// since that shows what every run changes.
+func (v *verifier) neededSteps(all []*step) []*step {
+	_, wanted, _ := strings.Cut(v.Case, "/")
+	wanted, _, _ = strings.Cut(wanted, "/")
+	at := slices.IndexFunc(all, func(s *step) bool { return s.name == wanted })
+	switch {
+	case at < 0 || all[at].action == deleting:
+		return all
+	case all[at].action == waiting:
+		return all[:at+1]
+	}
+	return all[:at+2]
 }
 
 // selects reports a case that the options ask for.

@@ -58,6 +58,7 @@ func newEnvironment() *envtest.Environment {
 	env.ControlPlane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
+		Set("disable-admission-plugins", "ServiceAccount,PersistentVolumeClaimResize"). // nothing here serves those
 		Set("enable-priority-and-fairness", "false").
 		Set("shutdown-watch-termination-grace-period", "1s")
 	return env

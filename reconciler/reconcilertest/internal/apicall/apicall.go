@@ -2,16 +2,14 @@
 package apicall
 
 import (
-	"bytes"
 	"encoding/json"
-	"io"
 	"net/http"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // Call is one request. Its resource is empty for discovery and the like.
@@ -24,44 +22,31 @@ type Call struct {
 
 // Parse reads a request's method and URL.
 func Parse(req *http.Request) Call {
-	var c Call
-	path := strings.Split(strings.Trim(req.URL.Path, "/"), "/")
-	switch {
-	case len(path) > 2 && path[0] == "api":
-		c.Resource.Version, path = path[1], path[2:]
-	case len(path) > 3 && path[0] == "apis":
-		c.Resource.Group, c.Resource.Version, path = path[1], path[2], path[3:]
-	default:
-		return c
+	parsed := kubehttp.Parse(req, "")
+	c := Call{
+		Resource: parsed.GroupVersionResource(), Namespace: parsed.Namespace, Name: parsed.Name,
+		Subresource: parsed.Subresource,
 	}
-	if len(path) > 2 && path[0] == "namespaces" && path[2] != "status" && path[2] != "finalize" {
-		c.Namespace, path = path[1], path[2:]
-	}
-	path = append(path, "", "")
-	c.Resource.Resource, c.Name, c.Subresource = path[0], path[1], path[2]
-	c.Verb = verbOf(req, c.Name != "")
-	return c
-}
-
-func verbOf(req *http.Request, named bool) string {
-	watch := strings.ToLower(req.URL.Query().Get("watch"))
-	switch {
+	switch named := c.Name != ""; {
+	case c.IsDiscovery():
 	case req.Method == http.MethodPost:
-		return "create"
+		c.Verb = "create"
 	case req.Method == http.MethodPut:
-		return "update"
+		c.Verb = "update"
 	case req.Method == http.MethodPatch:
-		return "patch"
+		c.Verb = "patch"
 	case req.Method == http.MethodDelete && named:
-		return "delete"
+		c.Verb = "delete"
 	case req.Method == http.MethodDelete:
-		return "deletecollection"
+		c.Verb = "deletecollection"
 	case named:
-		return "get"
-	case watch != "" && watch != "0" && watch != "false":
-		return "watch"
+		c.Verb = "get"
+	case parsed.Watch:
+		c.Verb = "watch"
+	default:
+		c.Verb = "list"
 	}
-	return "list"
+	return c
 }
 
 // IsDiscovery reports a request that is about no resource.
@@ -96,7 +81,7 @@ func Send(next http.RoundTripper, req *http.Request, c Call) (resp *http.Respons
 	if err != nil {
 		return nil, "", err
 	}
-	body, err := Buffer(resp)
+	body, err := kubehttp.Buffer(resp)
 	if err != nil {
 		return nil, "", err
 	}
@@ -107,29 +92,8 @@ func Send(next http.RoundTripper, req *http.Request, c Call) (resp *http.Respons
 	return resp, created.Name, nil
 }
 
-// Buffer returns the body of a response, and leaves it to be read again.
-func Buffer(resp *http.Response) ([]byte, error) {
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	resp.Body = io.NopCloser(bytes.NewReader(body))
-	return body, err
-}
-
 // Succeeded reports a status of 2xx.
 func Succeeded(resp *http.Response) bool { return resp.StatusCode/100 == 2 }
-
-// InternalError returns the answer of an API server that has failed.
-func InternalError(req *http.Request, cause error) *http.Response {
-	status := apierrors.NewInternalError(cause).ErrStatus
-	status.APIVersion, status.Kind = "v1", "Status"
-	body, _ := json.Marshal(status) // a Status always encodes
-	return &http.Response{
-		Status: "500 Internal Server Error", StatusCode: http.StatusInternalServerError,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Request: req,
-		Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
-		Body:   io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-	}
-}
 
 // RoundTripper is a function that is an [http.RoundTripper].
 type RoundTripper func(*http.Request) (*http.Response, error)

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -42,7 +43,8 @@ func (k Key) Is(kinds ...string) bool { return slices.Contains(kinds, k.Kind.Str
 // HoldsData reports a kind whose objects a run cannot make again as they were.
 func (k Key) HoldsData() bool {
 	return k.Is("Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace",
-		"CustomResourceDefinition.apiextensions.k8s.io")
+		"CustomResourceDefinition.apiextensions.k8s.io", "VolumeSnapshot.snapshot.storage.k8s.io",
+		"VolumeSnapshotContent.snapshot.storage.k8s.io", "Project.project.openshift.io")
 }
 
 // Object is what is compared of one object.
@@ -171,6 +173,11 @@ func isBookkeeping(key string) bool {
 	return isOurs || strings.HasPrefix(key, "operator-sdk/primary-resource") ||
 		key == corev1.LastAppliedConfigAnnotation || key == "deprecated.daemonset.template.generation" ||
 		key == metav1.FinalizerDeleteDependents
+}
+
+// IsMarkedByPlayloop reports a child with a label by which pruning finds it.
+func (o *Object) IsMarkedByPlayloop() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(o.Raw.GetLabels())), isBookkeeping)
 }
 
 // isLeftOut reports what the API server allocates from a small range, and what Playloop writes about each run.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -295,19 +294,4 @@ func (l *Lane) read(raw *unstructured.Unstructured, withStatus bool) *compare.Ob
 		}
 	}
 	return obj
-}
-
-// KeptOnPurpose reports whether pruning has said that it keeps a child of owner.
-func (l *Lane) KeptOnPurpose(ctx context.Context, owner client.Object, child compare.Key) (bool, error) {
-	var list corev1.EventList
-	if err := l.Client.List(ctx, &list, client.InNamespace(owner.GetNamespace())); err != nil {
-		return false, err
-	}
-	return slices.ContainsFunc(list.Items, func(event corev1.Event) bool {
-		words := strings.FieldsFunc(event.Message, func(r rune) bool { return strings.ContainsRune(" ,:;", r) })
-		// Beyond a few children, one Event counts the rest.
-		names := slices.Contains(words, child.Name) && slices.Contains(words, child.Kind.Kind) ||
-			strings.Contains(event.Message, " more, ")
-		return event.Reason == "NotPruned" && event.InvolvedObject.UID == owner.GetUID() && names
-	}), nil
 }

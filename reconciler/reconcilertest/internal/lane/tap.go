@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/apicall"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/compare"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/standin"
@@ -74,7 +76,7 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		t.run.kill()
 		return nil, errKilled
 	case Refuse:
-		return apicall.InternalError(req, errInjected), nil
+		return kubehttp.Refusal(req, apierrors.NewInternalError(errInjected)), nil
 	}
 	resp, err := t.send(req, record)
 	if err != nil || mode == "" {
@@ -85,7 +87,7 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		t.run.kill()
 		return nil, errKilled
 	}
-	return apicall.InternalError(req, errInjected), nil
+	return kubehttp.Refusal(req, apierrors.NewInternalError(errInjected)), nil
 }
 
 // send reads the object before and after a write, which works for every encoding and every kind of patch.

@@ -19,7 +19,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
-	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/apicall"
+	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
 // Answer is what a command in a container seems to do.
@@ -89,7 +89,7 @@ func (e *execServer) roundTrip(next http.RoundTripper, req *http.Request) (*http
 	if err != nil || resp.StatusCode != http.StatusBadRequest {
 		return resp, err
 	}
-	body, err := apicall.Buffer(resp)
+	body, err := kubehttp.Buffer(resp)
 	if err != nil || !bytes.Contains(body, []byte("does not have a host assigned")) {
 		return resp, err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -37,9 +38,7 @@ func (p *pass) start(ctx context.Context, obj Object) error {
 	if pod.Status.Phase != "" && pod.Status.Phase != corev1.PodPending {
 		return nil
 	}
-	// A bare Pod that is never restarted is most often a helper that sleeps, for a run to exec into.
-	controller := metav1.GetControllerOf(&pod)
-	runs := controller == nil || controller.Kind != "Job"
+	runs := goesOn(&pod)
 	status := fields{
 		"phase": string(corev1.PodSucceeded), "startTime": timestamp(), "podIP": address, "hostIP": address,
 		"containerStatuses":     containerStatuses(pod.Spec.Containers, runs),
@@ -56,6 +55,23 @@ func (p *pass) start(ctx context.Context, obj Object) error {
 		status["conditions"] = conditions
 	}
 	return p.setStatus(ctx, obj, status)
+}
+
+// waitsForEver matches the command of a helper Pod, which a run starts only to exec into it.
+var waitsForEver = regexp.MustCompile(`\b(sleep|tail -[fF])\b`)
+
+// goesOn tells a Pod that runs from one that does its work and ends.
+func goesOn(pod *corev1.Pod) bool {
+	if controller := metav1.GetControllerOf(pod); controller != nil {
+		return controller.Kind != "Job"
+	}
+	if pod.Spec.RestartPolicy == "" || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return true
+	}
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		command := strings.Join(slices.Concat(c.Command, c.Args), " ")
+		return command == "" || waitsForEver.MatchString(command)
+	})
 }
 
 func containerStatuses(containers []corev1.Container, running bool) (all []any) {

@@ -39,11 +39,7 @@ def pack(queue: Any, *args: Any, **kwargs: Any) -> bytes:
 
 
 def deliver(packed: bytes) -> None:
-    starter = _strategies[-1]
-    before = len(starter._results)
-    strategy.results_thread_main(_WithOneResult(starter, pickle.loads(packed)))
-    if len(starter._results) == before:  # it would wait for ever
-        raise RuntimeError("the strategy did not take the result of a task")
+    strategy.results_thread_main(_WithOneResult(_strategies[-1], pickle.loads(packed)))
 
 
 class _WithOneResult:

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
+	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
+)
+
+const testedRole = `- name: Start a helper
+  kubernetes.core.k8s:
+    definition: {apiVersion: v1, kind: Pod, metadata: {name: helper, namespace: default}, spec: {containers: [{name: main, image: "{{ lookup('env', 'IMAGE') }}"}]}}
+- name: Ask for the version
+  kubernetes.core.k8s_exec: {namespace: default, pod: helper, command: db --version}
+  register: version
+  failed_when: version.stdout != '7'
+- name: Make the password
+  kubernetes.core.k8s:
+    definition: {apiVersion: v1, kind: Secret, metadata: {name: login, namespace: default}, stringData: {password: "hunter{{ 99999999 | random }}"}}
+`
+
+func testedProject(t *testing.T) string {
+	crd := tc.Definition("Widget")
+	crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+	definition, err := yaml.Marshal(crd)
+	tc.Must(t, err)
+	return tc.Folder(t, map[string]string{
+		"watches.yaml":                    "- {group: test.playloop.io, version: v1, kind: Widget, role: db}",
+		"roles/db/tasks/main.yml":         testedRole,
+		"config/crd/bases/widget.yaml":    string(definition),
+		"config/crd/kustomization.yaml":   "resources: [bases/widget.yaml]",
+		"config/crd/patches/webhook.yaml": "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: widgets.test.playloop.io}",
+		"config/samples/w.yaml":           "apiVersion: test.playloop.io/v1\nkind: Widget\nmetadata: {name: w}",
+		"config/manager/manager.yaml": `apiVersion: apps/v1
+kind: Deployment
+spec: {template: {spec: {containers: [{args: [--leader-elect], env: [{name: IMAGE, value: db}, {name: ANSIBLE_GATHERING, value: explicit}]}]}}}`,
+	})
+}
+
+func runTest(t *testing.T, dir string, env []string, code int, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, problems strings.Builder
+	cmd := exec.CommandContext(t.Context(), shared.Binary(t), append([]string{"test", "--jobs=1"}, args...)...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), env...), &out, &problems
+	_ = cmd.Run()
+	if cmd.ProcessState.ExitCode() != code || strings.Contains(out.String()+problems.String(), "hunter") {
+		t.Fatalf("test %v exited with %d, want %d, and no password:\n%s%s", args, cmd.ProcessState.ExitCode(), code, &out, &problems)
+	}
+	return out.String(), problems.String()
+}
+
+func TestTheCommandTest(t *testing.T) {
+	tc.NeedsTools(t)
+	dir := testedProject(t)
+	write := func(name, content string) { tc.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)) }
+	read := func(name string) []byte {
+		content, err := os.ReadFile(filepath.Join(dir, name))
+		tc.Must(t, err)
+		return content
+	}
+	usersCluster := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the user's cluster was asked for %s", r.URL)
+	}))
+	defer usersCluster.Close()
+	write("kubeconfig", fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", usersCluster.URL))
+	env := []string{"KUBECONFIG=" + filepath.Join(dir, "kubeconfig"), "K8S_AUTH_HOST=" + usersCluster.URL, "USE_EXISTING_CLUSTER=true"}
+
+	out, _ := runTest(t, dir, env, 2, "--write-rbac=role.yaml")
+	tc.Contains(t, out, "It may need answers for exec", "db --version", "role.yaml is not written")
+
+	const answers = "exec: [{command: db --version, stdout: '7'}]\n"
+	write("playloop-test.yaml", answers)
+	out, _ = runTest(t, dir, env, 1, "-o", "json", "--junit=junit.xml", "--write-rbac=role.yaml", "--time-limit=1ns")
+	var report verify.Report
+	tc.Must(t, json.Unmarshal([]byte(out), &report))
+	tc.Equal(t, len(report.Findings), 1)
+	tc.Equal(t, report.Findings[0].String(), `FAIL rerun: Secret default/login is changed by a second run
+  field   data.password: want (hidden), got (another value)
+  task    "Make the password", roles/db/tasks/main.yml:8
+  hint    Read a generated value back from where it is stored, and make one only if there is none.
+  repeat  ansible-operator test --case=w/rerun/clean
+`)
+	tc.Contains(t, string(read("junit.xml")), `failures="1"`, `<failure message="Secret default/login is changed by a second run">`)
+	var role rbacv1.ClusterRole
+	tc.Must(t, yaml.UnmarshalStrict(read("role.yaml"), &role))
+	tc.Contains(t, role.Rules, "pods/exec", "leases", "widgets/status")
+
+	write("playloop-test.yaml", answers+"accept: [{check: rerun, object: Secret default/login, reason: It is meant to change.}]")
+	out, _ = runTest(t, dir, env, 0, strings.Fields(report.Findings[0].Repeat)[2:]...)
+	tc.Contains(t, out, "No findings, and 1 accepted, in 1 case")
+}
+
+func TestTheCommandTestSaysWhatItLacks(t *testing.T) {
+	tc.NeedsTools(t)
+	mirror := httptest.NewServer(http.NotFoundHandler())
+	defer mirror.Close()
+	dir, index := testedProject(t), "--envtest-index="+mirror.URL
+	_, said := runTest(t, dir, []string{"KUBEBUILDER_ASSETS=", "XDG_DATA_HOME=" + t.TempDir()}, 2, index)
+	tc.Contains(t, said, "could not be downloaded", "set KUBEBUILDER_ASSETS")
+	_, said = runTest(t, dir, []string{"KUBEBUILDER_ASSETS=" + dir}, 2, index)
+	tc.Contains(t, said, "which has no etcd")
+	_, said = runTest(t, t.TempDir(), nil, 2)
+	tc.Contains(t, said, "run test in a project's folder")
+}

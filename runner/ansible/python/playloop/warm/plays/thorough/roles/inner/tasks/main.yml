@@ -1,4 +1,0 @@
-- block:
-    - block:
-        - debug: {msg: "{{ level }} {{ ansible_check_mode }}"}
-        - fail: {msg: the role ignores this}
