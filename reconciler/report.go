@@ -17,6 +17,7 @@ import (
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/reconciler/internal/announce"
+	"github.com/playloop-io/playloop/reconciler/internal/changes"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
@@ -64,6 +65,20 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 	report := status.Report{Result: res, Err: verdict.Err}
 	log.FromContext(ctx).Info("Run ended", "outcome", string(verdict.Phase), "message", report.Message())
 	return verdict
+}
+
+// tellOfChanges gives a run that has changed something its one Event, and the log a line for each object.
+func (r *Reconciler) tellOfChanges(ctx context.Context, obj client.Object, run changes.Run, end execute.Ending) {
+	if len(end.Changes) == 0 {
+		return
+	}
+	// A run may make a name or a key from what it has read in a Secret.
+	all := changes.Masked(end.Changes, end.Secrets.Mask)
+	for _, change := range all {
+		log.FromContext(ctx).Info("Changed", "message", change.String())
+	}
+	run.Namespace, run.Generation = obj.GetNamespace(), obj.GetGeneration()
+	r.eventsOf(obj).Changed(changes.Message(run, all))
 }
 
 func refusesContent(err error) bool {

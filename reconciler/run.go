@@ -14,6 +14,7 @@ import (
 
 	"github.com/playloop-io/playloop/events"
 	"github.com/playloop-io/playloop/internal/text"
+	"github.com/playloop-io/playloop/reconciler/internal/changes"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/reconciler/internal/watchdog"
@@ -61,6 +62,7 @@ func (r *Reconciler) run(
 	req := runner.Request{ID: id, Attempt: granted.Attempt, Cause: granted.Cause, Stopping: stopping}
 	end := r.execute(ctx, obj, req, dog)
 	r.tellOfChildren(ctx, obj, end)
+	r.tellOfChanges(ctx, obj, changes.Run{ID: id, Cause: granted.Cause, Rival: granted.Rival}, end)
 
 	if why := interruption(ctx, stopping, end.Err); why != nil {
 		done("interrupted")

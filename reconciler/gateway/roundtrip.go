@@ -132,6 +132,7 @@ func (s *Session) exchange(req *http.Request, c kubehttp.Call) (*http.Response, 
 	if c.IsSecret() {
 		learnSecretsInBody(&s.secrets, body)
 	}
+	s.answers.keep(c, resp, body)
 	return resp, body, nil
 }
 

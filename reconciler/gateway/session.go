@@ -56,6 +56,7 @@ type Session struct {
 	drift    *drift.Run    // nil without a Tracker
 	stage    *dryrun.Stage // nil unless this is a dry run
 	recorder *inventory.Recorder
+	answers  answers
 	// traced has the values that the requests of subprocesses carry.
 	traced atomic.Pointer[context.Context]
 
@@ -222,6 +223,7 @@ func (s *Session) Close() {
 		if s.proxy != nil {
 			s.proxy.dismiss(s.token)
 		}
+		s.answers.drop()
 		s.drift.Close(s.recorder.Inventory())
 	})
 }

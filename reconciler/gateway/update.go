@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
@@ -36,8 +37,11 @@ func (st stored) version() string {
 // the version in its answer is the run's own. So it finds that out first, and locks the write to what it found.
 func (s *Session) update(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
 	needsOwner := c.Apply && c.Subresource == "" || c.Method == http.MethodPut && c.Subresource == "" && s.stamps
-	if !needsOwner && (c.DryRun || !c.IsView() || !s.drift.Follows(c.Address)) {
+	if !needsOwner && (c.DryRun || !c.IsView() || s.drift == nil) {
 		return s.send(req, c, body)
+	}
+	if !needsOwner && !s.drift.Follows(c.Address) {
+		return s.sendUnfollowed(req, c, body)
 	}
 	body = s.catchUpLock(req, c, body)
 	ownLock := kubehttp.LockIn(body, req.Header)
@@ -81,6 +85,18 @@ func (s *Session) update(req *http.Request, c kubehttp.Call, body []byte) (reply
 			return r, nil
 		}
 	}
+}
+
+// sendUnfollowed needs no lock, since nobody asks whose change it was. It looks first only so that a write
+// which changes nothing is not shown as a change.
+func (s *Session) sendUnfollowed(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
+	ownLock := kubehttp.LockIn(body, req.Header)
+	if ownLock == "" && s.answers.last(c) == nil {
+		_, _, _ = s.look(req, c) // the write goes on without it
+	}
+	r, err := s.send(req, c, body)
+	r.base = ownLock
+	return r, err
 }
 
 // sendOver sends a write with the owner that fits the stored object, and reports whether it went under a lock.
@@ -175,10 +191,10 @@ func (s *Session) remembered(c kubehttp.Call) (st stored) {
 	return st
 }
 
-// look reads the metadata of the object that a write is for. An answer that is worth a retry comes back as refused.
+// look reads the object that a write is for. An answer that is worth a retry comes back as refused.
 func (s *Session) look(write *http.Request, c kubehttp.Call) (_ stored, refused reply, err error) {
 	get := sibling(write, http.MethodGet, "")
-	get.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+	get.Header.Set("Accept", runtime.ContentTypeJSON)
 	r, err := s.send(get, c, nil)
 	switch {
 	case err != nil || r.StatusCode != http.StatusForbidden:

@@ -17,6 +17,8 @@ import (
 type reply struct {
 	*http.Response
 	body []byte
+	// before is the answer about the same object that came before this one, if there was any.
+	before []byte
 	// base is the resourceVersion that the write was made on, if that is known.
 	base string
 	// manager is the field manager that the server records for it.
@@ -92,8 +94,9 @@ func isFound(c kubehttp.Call, r reply) bool {
 func (s *Session) send(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
 	req = req.Clone(req.Context()) // the transport may still be reading an earlier try
 	kubehttp.SetRequestBody(req, body)
+	before := s.answers.last(c)
 	resp, answer, err := s.exchange(req, c)
-	return reply{Response: resp, body: answer, manager: s.managerOf(req)}, err
+	return reply{Response: resp, body: answer, before: before, manager: s.managerOf(req)}, err
 }
 
 // noteWrite puts a write into the inventory. It returns the object, if the answer shows one that is still there.
@@ -114,6 +117,7 @@ func (s *Session) noteWrite(c kubehttp.Call, r reply) (shown *metav1.ObjectMeta)
 				s.drift.Deleted(object)
 				continue
 			}
+			s.noteEffect(c, r, object, inv.Touch(at))
 			if object.ResourceVersion != r.base {
 				s.drift.Changed(object)
 				e := inv.Touch(at) // where the base is unknown, an earlier read may tell

@@ -21,13 +21,16 @@ const most = 20
 
 // Announcer writes Events in the background. It starts no goroutine before the first.
 type Announcer struct {
-	recorder func() eventrecord.EventRecorder
+	// A recorder drops Events once a thousand wait. Those of changes, which every object may have at once,
+	// wait in one of their own.
+	recorder, changes func() eventrecord.EventRecorder
 }
 
 // New returns an Announcer that stops with ctx. The RBAC of existing operators
 // grants core/v1 Events only, and the manager's recorder for those is deprecated.
 func New(ctx context.Context, core corev1client.EventsGetter, controller string, log logr.Logger) *Announcer {
-	return &Announcer{sync.OnceValue(func() eventrecord.EventRecorder {
+	out := &sink{EventSink: &corev1client.EventSinkImpl{Interface: core.Events("")}, log: log}
+	start := func() eventrecord.EventRecorder {
 		broadcaster := eventrecord.NewBroadcaster(eventrecord.WithCorrelatorOptions(eventrecord.CorrelatorOptions{
 			// client-go lets only so many Events of an object through. With a budget
 			// for each reason, those about its children never crowd out a failure.
@@ -35,10 +38,11 @@ func New(ctx context.Context, core corev1client.EventsGetter, controller string,
 			// It merges those that differ in their message alone once they are so many, and loses the names in them.
 			MaxEvents: 2 * most,
 		}))
-		broadcaster.StartRecordingToSink(&sink{EventSink: &corev1client.EventSinkImpl{Interface: core.Events("")}, log: log})
+		broadcaster.StartRecordingToSink(out)
 		context.AfterFunc(ctx, broadcaster.Shutdown)
 		return broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: controller})
-	})}
+	}
+	return &Announcer{recorder: sync.OnceValue(start), changes: sync.OnceValue(start)}
 }
 
 // About returns the Events of one object.
@@ -63,6 +67,11 @@ func (e Events) Inform(reason, message string) { e.write(corev1.EventTypeNormal,
 
 // Warn writes a Warning.
 func (e Events) Warn(reason, message string) { e.write(corev1.EventTypeWarning, reason, message) }
+
+// Changed writes the Event that says what a run has changed.
+func (e Events) Changed(message string) {
+	e.announcer.changes().Event(e.object, corev1.EventTypeNormal, "Changed", text.Cut(message, text.MaxMessage))
+}
 
 func (e Events) write(kind, reason, message string) {
 	e.announcer.recorder().Event(e.object, kind, reason, text.Cut(message, text.MaxMessage))

@@ -2,6 +2,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/playloop-io/playloop/reconciler/children"
 	"github.com/playloop-io/playloop/reconciler/finalizer"
 	"github.com/playloop-io/playloop/reconciler/gateway"
+	"github.com/playloop-io/playloop/reconciler/internal/changes"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 	"github.com/playloop-io/playloop/reconciler/internal/watchdog"
@@ -58,6 +60,7 @@ type Ending struct {
 	Secrets   redact.Masker
 	Inventory gateway.Inventory
 	Pruning   children.Outcome
+	Changes   []changes.Change // with what pruning has deleted
 	Diffs     []gateway.Diff
 }
 
@@ -93,7 +96,13 @@ func (e *Executor) Run(ctx context.Context, job Job) Ending {
 		x.pruning = e.Pruner.Prune(ctx, x.session, res, err)
 	}
 	end.Pruning, end.Diffs = x.pruning, x.session.Diffs()
+	sealed.Open(x.session).Note(func(inv *inventory.Inventory) { end.Changes = changes.In(inv, e.kindOf) })
 	return end
+}
+
+func (e *Executor) kindOf(at inventory.Address) string {
+	kind, _ := e.Client.RESTMapper().KindFor(at.GroupVersionResource()) // without it, the resource will do
+	return cmp.Or(kind.Kind, at.Resource.Resource)
 }
 
 // RetryPruning goes on with the pruning of the last run, in a session of its own.

@@ -60,6 +60,9 @@ type Entry struct {
 	Existed bool
 	// Deleted means that the run has deleted it, and has not asked for it since.
 	Deleted bool
+	// Effect is for the people who read what a run has done. With Edited, Fields are those that it has changed.
+	Effect Effect
+	Fields []string
 
 	created, deleted types.UID
 }
@@ -159,6 +162,7 @@ func (inv *Inventory) Found(at Address) {
 // Deleted notes the run's own deletion of an object.
 func (inv *Inventory) Deleted(at Address, uid types.UID) {
 	e := inv.Touch(at)
+	e.noteDeletion()
 	e.Deleted, e.Changed, e.deleted, e.Last = true, true, uid, nil
 }
 

@@ -41,6 +41,7 @@ const (
 type streak struct {
 	subject string
 	cause   runner.Cause
+	rival   string
 	runs    int
 	// waiting is true if the subject has changed since the last run began, and served while that run lasts.
 	waiting, served, yielded bool
@@ -85,7 +86,7 @@ func (all *streaks) observe(e Event, now time.Time) (matters bool, notice Notice
 	case s.runs == promptRuns:
 		notice = Slowed
 	}
-	s.cause, s.waiting = e.Cause, true
+	s.cause, s.rival, s.waiting = e.Cause, e.Rival, true
 	return true, notice
 }
 
@@ -97,6 +98,16 @@ func (all streaks) strongest(now time.Time) (cause runner.Cause) {
 		}
 	}
 	return cause
+}
+
+// rival returns who has made the change that a cause stands for, if that is known.
+func (all streaks) rival(cause runner.Cause) string {
+	for _, s := range all {
+		if s.waiting && s.cause == cause {
+			return s.rival
+		}
+	}
+	return ""
 }
 
 // next returns the earliest end of a wait among the causes that count, or the zero time.

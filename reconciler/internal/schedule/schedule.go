@@ -52,6 +52,8 @@ type Event struct {
 type Run struct {
 	Cause   runner.Cause
 	Attempt int
+	// Rival has the field managers that may have made the change which Cause names.
+	Rival string
 	// Repeat means that this generation has succeeded, so its status need not show the run.
 	Repeat bool
 }
@@ -204,6 +206,7 @@ func (s *State) Start(obj Object, now time.Time) (run Run, due bool) {
 	if obj.Deleting {
 		run.Cause = runner.Cause{Reason: runner.Deletion}
 	}
+	run.Rival = s.streaks.rival(run.Cause)
 	s.streaks.start()
 	s.confirmAt = time.Time{}
 	s.noted, s.progress, s.paused, s.running = runner.Cause{}, "", false, true
