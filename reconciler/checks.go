@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -51,7 +52,13 @@ func (o Options) validate(kind schema.GroupVersionKind) error {
 	if slices.Contains(o.Triggers.Sources, nil) {
 		return errors.New("one of Triggers.Sources is nil")
 	}
-	if o.Children.Health != nil && !o.Children.Wait {
+	if o.Rollout.MaxUnready < 0 {
+		return errors.New("the option Rollout.MaxUnready cannot be negative: leave it zero to hold nothing back")
+	}
+	if len(o.Rollout.Revision) > 128 || !utf8.ValidString(o.Rollout.Revision) {
+		return errors.New("the option Rollout.Revision must be text of at most 128 bytes: use a version or a commit")
+	}
+	if o.Children.Health != nil && !o.Children.Wait && o.Rollout.MaxUnready == 0 {
 		return errors.New("the option Children.Health has no effect alone: set Children.Wait too")
 	}
 	if err := o.Finalizers.Validate(); err != nil {
@@ -106,7 +113,9 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 		return fmt.Errorf("setting up %s: waiting for children needs a Ready condition to show it: "+
 			"use status.Standard, alone or in status.Join, or a policy that reads Report.Unhealthy", r.kind.Kind)
 	}
-	if !hasStatus && !reflect.DeepEqual(r.options.Status, status.None()) {
+	hasConditions := !reflect.DeepEqual(r.options.Status, status.None())
+	r.showsRuns = hasStatus && hasConditions
+	if !hasStatus && hasConditions {
 		r.log.Error(
 			&status.SubresourceError{CRD: mapping.Resource.GroupResource().String(), Version: r.kind.Version},
 			"Objects will run, but show no status",

@@ -44,10 +44,20 @@ func (r *Reconciler) checkChildren(ctx context.Context, obj client.Object, grant
 
 // unhealthy tells of the children as they are now.
 func (r *Reconciler) unhealthy(obj client.Object) string {
-	if r.monitor == nil {
+	if !r.options.Children.Wait {
 		return ""
 	}
 	return r.monitor.Problem(client.ObjectKeyFromObject(obj))
+}
+
+// healthChanged takes what the monitor reports between runs.
+func (r *Reconciler) healthChanged(key types.NamespacedName) {
+	if r.options.Children.Wait {
+		r.verdicts.Add(key)
+	}
+	if r.gate != nil {
+		r.queue.add(key, 0)
+	}
 }
 
 // followHealth has Ready follow the children between runs, for as long as the manager runs.

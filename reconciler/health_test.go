@@ -162,7 +162,7 @@ func TestJobsClaimsAndCustomResources(t *testing.T) {
 	o.report(o.manifest("job"), `{startTime: "2026-01-01T00:00:00Z", conditions: [{type: FailureTarget, status: "True"},
 		{type: Failed, status: "True", reason: BackoffLimitExceeded}]}`)
 	o.awaitUnhealthy(w, "Job NS/job: it has failed: BackoffLimitExceeded")
-	tc.Equal(t, len(w.Object["status"].(fields)["conditions"].([]any)), 2) // not Stalled
+	tc.Equal(t, len(w.Object["status"].(fields)["conditions"].([]any)), 3) // with Revision, and not Stalled
 	o.expect("w", "spec", "spec", "spec", "spec")
 }
 

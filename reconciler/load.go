@@ -85,6 +85,10 @@ func (r *Reconciler) forget(key types.NamespacedName) {
 	if r.monitor != nil {
 		r.monitor.Forget(key)
 	}
+	if r.gate != nil {
+		r.gate.Forget(key)
+		r.wakeNext()
+	}
 	uid := r.memory.forget(key)
 	if r.pruner != nil {
 		r.pruner.Forget(uid)

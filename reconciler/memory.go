@@ -29,6 +29,10 @@ type record struct {
 	droppedFinalizer bool
 	// retryPruning is when the pruning of the last run goes on, or zero.
 	retryPruning time.Time
+	// wasSettled means that at the start, its status said that it had succeeded.
+	wasSettled bool
+	// toldOfHold is what it last said of why it is held.
+	toldOfHold string
 	// succeeded is what the last run said, if that has succeeded and Ready is now the children's to decide.
 	succeeded *success
 }
@@ -63,6 +67,15 @@ func (m *memory) of(obj client.Object, f func(*record)) {
 		}
 		f(rec)
 	})
+}
+
+// each is [memory.with] for every record.
+func (m *memory) each(f func(types.NamespacedName, *record)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, rec := range m.records {
+		f(key, rec)
+	}
 }
 
 // forget returns the UID that a name had.

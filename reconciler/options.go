@@ -62,6 +62,8 @@ type Options struct {
 	Triggers Triggers
 	// Children switch on pruning and waiting. The default is neither.
 	Children Children
+	// Rollout says how a new revision of the runner reaches the objects. By default it reaches all at once.
+	Rollout Rollout
 	// Gateway is one to share or to configure, and is the caller's to close.
 	// The default is a new one that stops with the manager.
 	Gateway *gateway.Gateway
@@ -96,10 +98,23 @@ type Children struct {
 	Prune bool
 	// Wait keeps Ready False until the children are healthy, and then has it follow them.
 	Wait bool
-	// Health overrules the judgement of a child, for Wait. It returns what is wrong with
+	// Health overrules the judgement of a child, for Wait and Rollout.MaxUnready.
+	// It returns what is wrong with
 	// it, or "" if nothing is. With judged false, it leaves that child to kstatus.
 	// It gets a private copy, and may be called for several objects at the same time.
 	Health func(child *unstructured.Unstructured) (problem string, judged bool)
+}
+
+// Rollout says how a new revision reaches the objects that another one ran for.
+type Rollout struct {
+	// Revision names the code that runs, in at most 128 bytes, and shows in each object's condition Revision.
+	// The default is derived from the executable, and from what the runner's method Revision() string returns,
+	// if it has one. Roles and commands have, and middleware should pass that call on to what it wraps.
+	Revision string
+	// MaxUnready holds the objects of other revisions back while so many that this one has reached
+	// are running, failed or pending, or have a child that is not healthy, with or without Children.Wait.
+	// An edit, a deletion and a requested run are never held. Zero holds nothing back.
+	MaxUnready int
 }
 
 // DefaultBackoff waits one second, doubles that up to five minutes, and never stops.

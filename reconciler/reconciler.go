@@ -7,6 +7,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,7 @@ import (
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+	"github.com/playloop-io/playloop/reconciler/internal/rollout"
 	"github.com/playloop-io/playloop/reconciler/internal/turns"
 	"github.com/playloop-io/playloop/reconciler/internal/watchdog"
 	"github.com/playloop-io/playloop/runner"
@@ -49,10 +51,15 @@ type Reconciler struct {
 	executor  *execute.Executor
 	tracker   *drift.Tracker
 	pruner    *children.Pruner  // nil unless Children.Prune
-	monitor   *children.Monitor // nil unless Children.Wait
+	monitor   *children.Monitor // nil unless Children.Wait, or there is a gate
+	gate      *rollout.Gate     // nil unless Rollout.MaxUnready
 	status    *status.Writer
 	announcer *announce.Announcer
 	metrics   metrics.Runs
+
+	// showsRuns means that the objects have conditions. With refusesRevision, their schema takes no Revision among them.
+	showsRuns       bool
+	refusesRevision atomic.Bool
 
 	memory memory
 	queue  queue
@@ -89,6 +96,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	if err := r.setFinalizers(ctx, obj); err != nil {
 		return retrySoon(), r.cannotStart(ctx, obj, err)
+	}
+	admitted, err := r.admit(ctx, obj)
+	if err != nil {
+		return retrySoon(), r.cannotStart(ctx, obj, err)
+	}
+	if !admitted {
+		return r.idle(ctx, obj), nil
 	}
 	again, err := r.runIfDue(ctx, obj, dog)
 	if again {

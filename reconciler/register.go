@@ -7,19 +7,20 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/playloop-io/playloop/internal/live"
+	"github.com/playloop-io/playloop/internal/revision"
 	"github.com/playloop-io/playloop/reconciler/children"
 	"github.com/playloop-io/playloop/reconciler/gateway"
 	"github.com/playloop-io/playloop/reconciler/internal/announce"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+	"github.com/playloop-io/playloop/reconciler/internal/rollout"
 	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
@@ -56,6 +57,9 @@ func New(mgr manager.Manager, kind client.Object, run runner.Runner, opts Option
 	r.prototype.GetObjectKind().SetGroupVersionKind(gvk)
 	if err := errors.Join(runner.Validate(run), r.options.validate(gvk)); err != nil {
 		return nil, fmt.Errorf("setting up %s: %w", gvk.Kind, err)
+	}
+	if r.options.Rollout.Revision == "" {
+		r.options.Rollout.Revision = revision.Sum(revision.Executable(), revision.Of(run))
 	}
 	r.harness = harnessOf(mgr)
 	r.runner, r.options = r.harness.Intercept(gvk, r.runner, r.options)
@@ -121,9 +125,12 @@ func (r *Reconciler) assembleChildren(mgr manager.Manager, gate *gateway.Gateway
 			return err
 		}
 	}
-	if r.options.Children.Wait {
+	if r.options.Rollout.MaxUnready > 0 {
+		r.gate = rollout.NewGate(r.options.Rollout.Revision, r.options.Rollout.MaxUnready)
+	}
+	if r.options.Children.Wait || r.gate != nil {
 		r.monitor, err = children.NewMonitor(mgr, gate, children.MonitorOptions{
-			Changed:     func(key types.NamespacedName) { r.verdicts.Add(key) },
+			Changed:     r.healthChanged,
 			Health:      r.options.Children.Health,
 			ByNamespace: r.options.Triggers.Tracking.ByNamespace,
 		})

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -18,6 +20,7 @@ import (
 	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/reconciler/internal/announce"
 	"github.com/playloop-io/playloop/reconciler/internal/changes"
+	"github.com/playloop-io/playloop/reconciler/internal/conditions"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
@@ -36,7 +39,7 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 	}
 	write := func(ctx context.Context) error {
 		// A refusal quotes the value.
-		return redact.Error(secrets, r.status.EndWithHealth(ctx, obj, res, verdict.Err, r.unhealthy(obj)))
+		return redact.Error(secrets, r.writeOutcome(ctx, obj, res, verdict.Err))
 	}
 	writeErr := write(ctx)
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
@@ -67,6 +70,27 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 	return verdict
 }
 
+// writeOutcome has the revision go along with the status of a run, so that it costs no request.
+func (r *Reconciler) writeOutcome(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
+	write := func(res runner.Result) error { return r.status.EndWithHealth(ctx, obj, res, runErr, r.unhealthy(obj)) }
+	if !r.showsRuns || r.refusesRevision.Load() {
+		return write(res)
+	}
+	named := res
+	named.Conditions = slices.Concat([]metav1.Condition{conditions.Revision(r.options.Rollout.Revision)}, res.Conditions)
+	refusal := write(named)
+	if !apierrors.IsInvalid(refusal) {
+		return refusal
+	}
+	if err := write(res); err != nil {
+		return err
+	}
+	if !r.refusesRevision.Swap(true) {
+		r.log.Info("The CRD's schema refuses the condition Revision, so objects do not show it: allow that type, and restart")
+	}
+	return nil
+}
+
 // tellOfChanges gives a run that has changed something its one Event, and the log a line for each object.
 func (r *Reconciler) tellOfChanges(ctx context.Context, obj client.Object, run changes.Run, end execute.Ending) {
 	if len(end.Changes) == 0 {
@@ -77,7 +101,7 @@ func (r *Reconciler) tellOfChanges(ctx context.Context, obj client.Object, run c
 	for _, change := range all {
 		log.FromContext(ctx).Info("Changed", "message", change.String())
 	}
-	run.Namespace, run.Generation = obj.GetNamespace(), obj.GetGeneration()
+	run.Namespace, run.Generation, run.NewRevision = obj.GetNamespace(), obj.GetGeneration(), r.newRevision(obj)
 	r.eventsOf(obj).Changed(changes.Message(run, all))
 }
 
@@ -107,7 +131,7 @@ func (r *Reconciler) idle(ctx context.Context, obj client.Object) reconcile.Resu
 		r.keepIfUnwritten(ctx, obj, write, write(ctx))
 	}
 	r.retryPruningIfDue(ctx, obj)
-	return r.requeue(obj)
+	return r.requeue(obj, r.followRollout(ctx, obj))
 }
 
 // keepIfUnwritten reports the failure of a status write, and keeps the write. Without a failure it drops it.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/metrics"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/runner"
 )
@@ -43,6 +44,9 @@ func (t triggers) Start(ctx context.Context, q workQueue) error {
 	t.queue.attach(q)
 	if t.monitor != nil {
 		t.followHealth()
+	}
+	if err := metrics.CountObjects(t.siblings.lifetime, t.options.Name, t.countObjects); err != nil {
+		return err
 	}
 	for _, own := range t.options.Triggers.Sources {
 		if err := own.Start(ctx, externalQueue{q, t.Reconciler}); err != nil {
@@ -89,6 +93,7 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 		return
 	}
 	h.showPruner(e.Object)
+	h.showGate(e.Object, e.IsInInitialList)
 	h.memory.ifKnown(client.ObjectKeyFromObject(e.Object), func(rec *record) {
 		rec.gone = rec.gone && rec.uid != e.Object.GetUID() // it had only left a shard's cache
 	})
@@ -102,6 +107,7 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 func (h *objectHandler) Update(_ context.Context, e event.UpdateEvent, _ workQueue) {
 	old, obj := e.ObjectOld, e.ObjectNew
 	h.showPruner(obj)
+	h.showGate(obj, false)
 	if old.GetUID() != obj.GetUID() { // a new list hid the deletion
 		h.noteGone(old)
 	}

@@ -19,7 +19,10 @@ func (r *Reconciler) resume(obj client.Object) (priority int) {
 	settled := r.options.Status.Succeeded(stored, obj.GetGeneration())
 	if settled || hasOutcome(r.options.Status, stored, obj.GetGeneration()) {
 		found := r.scheduled(obj)
-		r.memory.of(obj, func(rec *record) { rec.schedule.Resume(found) })
+		r.memory.of(obj, func(rec *record) {
+			rec.schedule.Resume(found)
+			rec.wasSettled = settled
+		})
 	}
 	if settled {
 		return handler.LowPriority

@@ -47,6 +47,9 @@ func (r *Reconciler) hasWork(obj client.Object) (work bool) {
 		_, due := rec.schedule.Due(now, time.Now())
 		work = due || now.Paused && !rec.schedule.Paused()
 	})
+	if r.isHeld(obj) {
+		work = false
+	}
 	if work || r.pruner != nil && !r.pruner.IsPrepared(obj) {
 		return true
 	}
@@ -73,7 +76,8 @@ func (r *Reconciler) finish(obj client.Object, outcome schedule.Outcome) (verdic
 }
 
 // requeue returns the remaining wait. The queue keeps only the earliest time of a key, so every reconcile must.
-func (r *Reconciler) requeue(obj client.Object) reconcile.Result {
+// The caller may have a wait of its own, or zero.
+func (r *Reconciler) requeue(obj client.Object, own time.Duration) reconcile.Result {
 	var (
 		now     = r.scheduled(obj)
 		next    time.Time
@@ -87,6 +91,9 @@ func (r *Reconciler) requeue(obj client.Object) reconcile.Result {
 			}
 		}
 		sooner(rec.retryPruning)
+		if own > 0 {
+			sooner(time.Now().Add(own))
+		}
 		if rec.unwritten != nil {
 			sooner(rec.unwritten.retryAt)
 		}

@@ -182,7 +182,7 @@ func TestPauseStopsAllRuns(t *testing.T) {
 	pauseAnd(func() { o.spoil(o.child("w")) })
 	o.expect("w", "requested")
 	o.Eventually(func() error {
-		if o.Read(w); len(w.Object["status"].(fields)["conditions"].([]any)) != 1 {
+		if o.Read(w); len(w.Object["status"].(fields)["conditions"].([]any)) != 2 { // Ready and Revision
 			return fmt.Errorf("the status is %v", w.Object["status"])
 		}
 		return nil

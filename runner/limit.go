@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/playloop-io/playloop/internal/drain"
+	"github.com/playloop-io/playloop/internal/revision"
 )
 
 // Limit returns middleware that lets n runs go on at a time, among all the
@@ -62,3 +63,5 @@ func (l limited) Validate() error {
 	}
 	return Validate(l.next)
 }
+
+func (l limited) Revision() string { return revision.Of(l.next) }

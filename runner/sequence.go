@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/events"
+	"github.com/playloop-io/playloop/internal/revision"
 )
 
 // Sequence runs steps in order, from the first on every run, and stops at an
@@ -59,6 +60,14 @@ func (s sequence) Validate() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (s sequence) Revision() string {
+	var steps []string
+	for _, step := range s {
+		steps = append(steps, revision.Of(step))
+	}
+	return revision.Sum(steps...)
 }
 
 func (r *Result) add(next Result) {

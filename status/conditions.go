@@ -47,6 +47,22 @@ func (r Report) showPause(status map[string]any) bool {
 	return true
 }
 
+// held is the phase of [Writer.Hold], which no policy sees.
+const held Phase = "Held"
+
+// showHold keeps the Held condition in step, and reports whether that is all there is to say.
+// The health of the children is written while an object is held, so an outcome leaves the condition alone.
+func (r Report) showHold(status map[string]any) bool {
+	const reason = "WaitingForRollout"
+	switch {
+	case r.Phase == held:
+		r.set(status, "Held", isTrue, reason, r.Message())
+	case (r.Phase == Running || r.Phase == Paused) && find(status, "Held")["reason"] == reason:
+		remove(status, "Held")
+	}
+	return r.Phase == held
+}
+
 func conditions(status map[string]any) []any {
 	list, _ := status["conditions"].([]any)
 	return list

@@ -55,6 +55,12 @@ func (w *Writer) Pause(ctx context.Context, obj client.Object) error {
 	return client.IgnoreNotFound(w.write(ctx, obj, Report{Phase: Paused}))
 }
 
+// Hold says in the condition Held that obj waits for its turn in a roll-out. The policy's
+// conditions stay as they are. Begin and Pause take the condition off.
+func (w *Writer) Hold(ctx context.Context, obj client.Object, message string) error {
+	return client.IgnoreNotFound(w.write(ctx, obj, Report{Phase: held, Result: runner.Result{Message: message}}))
+}
+
 // End writes what a run of obj returned, and returns an error only if it could
 // not. It has a deadline of its own, so that a run's timeout can be reported.
 func (w *Writer) End(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
@@ -110,6 +116,9 @@ func (w *Writer) desired(have map[string]any, r Report) (map[string]any, error) 
 		return nil, apierrors.NewBadRequest(
 			fmt.Sprintf(`the reason %.80q is not one word: write one such as "WaitingForDatabase"`, r.Result.Reason),
 		)
+	}
+	if r.showHold(want) {
+		return want, nil
 	}
 	owned := map[string]any{}
 	w.policy.Apply(owned, r)

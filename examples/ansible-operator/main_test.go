@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,6 +90,15 @@ func configMap(namespace, name string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 }
 
+// withoutRevision returns a copy without the condition that came with format version 3.
+func withoutRevision(obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	if status, ok := obj.Object["status"].(map[string]any); ok {
+		status["conditions"] = slices.DeleteFunc(status["conditions"].([]any), func(c any) bool { return c.(map[string]any)["type"] == "Revision" })
+	}
+	return obj
+}
+
 func TestStoredObjectsAreTakenOver(t *testing.T) {
 	c, ns := reconcilertest.Connect(t, shared.Get(t).Config, nil), shared.Get(t).Namespace(t)
 	var widgets, children []*unstructured.Unstructured
@@ -111,7 +121,7 @@ func TestStoredObjectsAreTakenOver(t *testing.T) {
 		c.Remove(child)
 		c.Read(child)
 	}
-	status := widgets[0].Object["status"].(map[string]any)
+	status := withoutRevision(widgets[0]).Object["status"].(map[string]any)
 	if status["own"] != "kept" || status["observedGeneration"] != nil || len(status["conditions"].([]any)) != 3 {
 		t.Error(status)
 	}
@@ -133,7 +143,7 @@ func TestAProjectRunsAndStoresThePeersShape(t *testing.T) {
 	for i, obj := range []*unstructured.Unstructured{widget, sample(t, "v1-stored.yaml", 1, ns, "w", "")} {
 		c.Read(obj)
 		for _, volatile := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
-			obj = obj.DeepCopy()
+			obj = withoutRevision(obj)
 			unstructured.RemoveNestedField(obj.Object, "metadata", volatile)
 		}
 		got, _ := sigsyaml.Marshal(obj)

@@ -29,6 +29,8 @@ type annotated struct {
 
 func (a annotated) Validate() error { return a.play.With(a.options).Validate() }
 
+func (a annotated) Revision() string { return a.play.With(a.options).Revision() }
+
 func (a annotated) Run(ctx context.Context, req runner.Request) (runner.Result, error) {
 	if _, _, err := periodOf(req.Object); err != nil && req.Finalizer == "" {
 		return runner.Result{}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -39,6 +40,9 @@ func (e *entry) watch(ctx context.Context, defaults Defaults) Watch {
 		},
 	}
 	w := Watch{Kind: e.kind(), Object: emptyObject(e.kind()), Runner: play, Options: e.options(ctx, defaults)}
+	if e.Revision == "" { // without the executable, which differs between the architectures of one image
+		w.Options.Rollout.Revision = play.Revision()
+	}
 	if e.Finalizer != nil {
 		play.play, play.options.Vars = e.cleanup, map[string]any{}
 		maps.Copy(play.options.Vars, e.Vars)
@@ -64,6 +68,7 @@ func (e *entry) options(ctx context.Context, defaults Defaults) reconciler.Optio
 			e.fromEnvironment(ctx, "WORKER", 1, maxWorkers, defaults.Workers),
 		),
 		Children: reconciler.Children{Prune: e.PruneChildren, Wait: e.WaitForChildren},
+		Rollout:  reconciler.Rollout{Revision: e.Revision, MaxUnready: int(min(e.MaxUnready, math.MaxInt32))},
 		Triggers: reconciler.Triggers{
 			Annotations: e.WatchAnnotationsChanges, Labels: e.WatchLabelsChanges, Interrupt: e.InterruptOnChange,
 			Resync: func(obj client.Object) time.Duration {

@@ -33,6 +33,8 @@ type keys struct {
 	ReconcilePeriod, Timeout duration
 	MaxRetries               *uint64
 	MaxRunnerArtifacts       uint
+	MaxUnready               uint
+	Revision                 string
 
 	ManageStatus, SnakeCaseParameters, MarkUnsafe        bool
 	WatchDependentResources, WatchClusterScopedResources bool
@@ -138,6 +140,9 @@ func (e *entry) validate(project *ansible.Project) {
 	}
 	if e.WaitForChildren && !e.ManageStatus {
 		e.problem("waitForChildren", "waitForChildren shows in the status, and manageStatus is false: remove one of them")
+	}
+	if len(e.Revision) > 128 {
+		e.problem("revision", "the revision is longer than 128 bytes: use a version or a commit")
 	}
 	e.play = e.find(project, "", e.Playbook, e.Role)
 	var err error

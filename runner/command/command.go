@@ -25,6 +25,7 @@ import (
 	"github.com/playloop-io/playloop/events"
 	"github.com/playloop-io/playloop/internal/failure"
 	"github.com/playloop-io/playloop/internal/redact"
+	"github.com/playloop-io/playloop/internal/revision"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/runner/internal/subprocess"
 	"github.com/playloop-io/playloop/runner/internal/supervise"
@@ -76,6 +77,22 @@ func (c *Command) Validate() error {
 	subprocess.RemoveAbandoned()
 	_, err := c.locate()
 	return err
+}
+
+// Revision stands for the command as it is now: its executable, its arguments, and the scripts among them.
+func (c *Command) Revision() string {
+	path, _ := c.locate() // Validate says if there is none
+	words := []string{revision.Files(path)}
+	for _, arg := range c.Args {
+		words = append(words, arg)
+		if !filepath.IsAbs(arg) {
+			arg = filepath.Join(c.Dir, arg)
+		}
+		if info, err := os.Stat(arg); err == nil && !info.IsDir() {
+			words = append(words, revision.Files(arg))
+		}
+	}
+	return revision.Sum(words...)
 }
 
 func (c *Command) locate() (string, error) {

@@ -21,9 +21,9 @@ const most = 20
 
 // Announcer writes Events in the background. It starts no goroutine before the first.
 type Announcer struct {
-	// A recorder drops Events once a thousand wait. Those of changes, which every object may have at once,
+	// A recorder drops Events once a thousand wait. Those that every object may have at once
 	// wait in one of their own.
-	recorder, changes func() eventrecord.EventRecorder
+	recorder, routine func() eventrecord.EventRecorder
 }
 
 // New returns an Announcer that stops with ctx. The RBAC of existing operators
@@ -42,7 +42,7 @@ func New(ctx context.Context, core corev1client.EventsGetter, controller string,
 		context.AfterFunc(ctx, broadcaster.Shutdown)
 		return broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: controller})
 	}
-	return &Announcer{recorder: sync.OnceValue(start), changes: sync.OnceValue(start)}
+	return &Announcer{recorder: sync.OnceValue(start), routine: sync.OnceValue(start)}
 }
 
 // About returns the Events of one object.
@@ -69,8 +69,13 @@ func (e Events) Inform(reason, message string) { e.write(corev1.EventTypeNormal,
 func (e Events) Warn(reason, message string) { e.write(corev1.EventTypeWarning, reason, message) }
 
 // Changed writes the Event that says what a run has changed.
-func (e Events) Changed(message string) {
-	e.announcer.changes().Event(e.object, corev1.EventTypeNormal, "Changed", text.Cut(message, text.MaxMessage))
+func (e Events) Changed(message string) { e.writeRoutine("Changed", message) }
+
+// Held writes the Event that says why a new revision has not reached the object.
+func (e Events) Held(message string) { e.writeRoutine("Held", message) }
+
+func (e Events) writeRoutine(reason, message string) {
+	e.announcer.routine().Event(e.object, corev1.EventTypeNormal, reason, text.Cut(message, text.MaxMessage))
 }
 
 func (e Events) write(kind, reason, message string) {

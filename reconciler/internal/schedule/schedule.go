@@ -152,6 +152,12 @@ func (s *State) Pause() { s.paused = true }
 // Paused reports whether Pause has been called since the last run.
 func (s *State) Paused() bool { return s.paused }
 
+// IsAsked reports an edit that no generation shows, or a pause, that no run has followed yet.
+func (s *State) IsAsked() bool { return s.noted.Reason == runner.Spec || s.paused }
+
+// Phase is how the last run went, or "" before the first.
+func (s *State) Phase() phase.Phase { return s.phase }
+
 // Due says whether obj should run now, and why. The cases stand strongest first.
 func (s *State) Due(obj Object, now time.Time) (_ runner.Cause, due bool) {
 	because := func(reason runner.Reason) (runner.Cause, bool) { return runner.Cause{Reason: reason}, true }

@@ -1,0 +1,38 @@
+package reconciler
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/playloop-io/playloop/internal/phase"
+	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+)
+
+// countObjects is for the gauge. It asks no server.
+func (r *Reconciler) countObjects() map[metrics.State]int {
+	states := map[types.NamespacedName]metrics.State{}
+	r.memory.each(func(key types.NamespacedName, rec *record) { states[key] = rec.state() })
+	counts := map[metrics.State]int{}
+	for key, state := range states {
+		switch {
+		case state != metrics.Paused && r.gate != nil && r.gate.IsHeld(key):
+			state = metrics.Held
+		case state == metrics.Ready && r.monitor != nil && r.monitor.Problem(key) != "":
+			state = metrics.NotReady
+		}
+		counts[state]++
+	}
+	return counts
+}
+
+// state is that of the last run, here or before a restart.
+func (rec *record) state() metrics.State {
+	switch last := rec.schedule.Phase(); {
+	case rec.schedule.Paused():
+		return metrics.Paused
+	case last == phase.Stalled:
+		return metrics.Stalled
+	case last == phase.Succeeded, last == "" && rec.wasSettled:
+		return metrics.Ready
+	}
+	return metrics.NotReady
+}
