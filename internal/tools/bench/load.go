@@ -134,7 +134,7 @@ func (t *trial) restart(ctx context.Context) {
 	ahead, _, _ := strings.Cut(operator.Log(), "run newcomer")
 	_, writes := report(ctx, operator)
 	fmt.Printf(
-		"  after a restart: a new object waited for %d runs on %d workers; %.0f writes in all, of which its own are 4\n",
+		"  after a restart: a new object waited for %d runs on %d workers; %.0f writes in all, of which its own are 5\n",
 		max(runs(ahead)-before, 0), loadWorkers, writes,
 	)
 }

@@ -14,6 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kuberuntime "k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -40,8 +44,9 @@ func runOperator(ctx context.Context, kind string) {
 	mgr := must(ctrl.NewManager(config, ctrl.Options{Metrics: server.Options{BindAddress: "0"}}))
 	check(webv1.AddToScheme(mgr.GetScheme()))
 	if kind == "hand-written" {
+		byHand := handWritten{mgr.GetClient(), newRecorder(ctx, config)}
 		check(ctrl.NewControllerManagedBy(mgr).For(&webv1.Website{}).Owns(&corev1.ConfigMap{}).
-			WithOptions(controller.Options{MaxConcurrentReconciles: loadWorkers}).Complete(handWritten{mgr.GetClient()}))
+			WithOptions(controller.Options{MaxConcurrentReconciles: loadWorkers}).Complete(byHand))
 	} else {
 		check(reconciler.Register(mgr, &webv1.Website{}, runner.Typed(publish), reconciler.Options{
 			Workers: loadWorkers, Finalizers: finalizer.Chain{finalizer.New(loadFinalizer, runner.Sequence())},
@@ -99,8 +104,20 @@ func pageOf(site *webv1.Website) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: site.Namespace, Name: site.Name}}
 }
 
-// handWritten makes the same four writes for a new object, in the usual way: it reads from the cache.
-type handWritten struct{ client.Client }
+// newRecorder writes core Events in the background, as Playloop does.
+func newRecorder(ctx context.Context, config *rest.Config) record.EventRecorder {
+	scheme := kuberuntime.NewScheme()
+	check(webv1.AddToScheme(scheme))
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: must(corev1client.NewForConfig(config)).Events("")})
+	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "website"})
+}
+
+// handWritten makes the same five writes for a new object, one of them an Event, in the usual way: it reads from the cache.
+type handWritten struct {
+	client.Client
+	events record.EventRecorder
+}
 
 func (r handWritten) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	site := &webv1.Website{}
@@ -131,10 +148,14 @@ func (r handWritten) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 	}
 	page := pageOf(site)
-	if _, err := controllerutil.CreateOrUpdate(ctx, r.Client, page, func() error {
+	done, err := controllerutil.CreateOrUpdate(ctx, r.Client, page, func() error {
 		page.Data = map[string]string{"index.html": site.Spec.Content}
 		return controllerutil.SetControllerReference(site, page, r.Scheme())
-	}); err != nil || !isNew {
+	})
+	if err == nil && done != controllerutil.OperationResultNone {
+		r.events.Eventf(site, corev1.EventTypeNormal, "Changed", "%s ConfigMap %s", done, page.Name)
+	}
+	if err != nil || !isNew {
 		return ctrl.Result{}, err
 	}
 	patch := locked()
