@@ -1,7 +1,7 @@
 # Everything runs on the tools that internal/tools/scripts/setup.sh puts in .tools/, and on loopback.
 TOOLS := $(CURDIR)/.tools
 OLD_CORE := 2.17.6
-MORE_CORES := 2.15.2 2.16.3 2.19.3
+MORE_CORES := 2.15.2 2.16.3 2.19.3 2.22.0b2
 
 with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin" KUBEBUILDER_ASSETS="$(TOOLS)/env/bin"
 # Each package starts a control plane, so few run at a time.
@@ -48,7 +48,7 @@ fuzz: ## fuzz the event parsers and the variable encoder
 
 bench: setup ## both engines beside a bare ansible-playbook, then the cliffs; docs/performance.md has the options
 	$(if $(CASE),,$(call with,$(CORE)) go run ./internal/tools/bench engines $(OTHER))
-	$(call with,$(CORE)) go run ./internal/tools/bench cliffs $(filter-out all,$(CASE))
+	$(call with,$(CORE)) go run ./internal/tools/bench $(or $(filter patches earlier,$(CASE)),cliffs $(filter-out all,$(CASE)))
 
 bench-load: setup ## 10,000 objects beside a hand-written reconciler, and the memory of watches
 	$(call with) go run ./internal/tools/bench load

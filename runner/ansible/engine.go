@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -26,7 +27,14 @@ const (
 )
 
 // newestWarmMinor is the last ansible-core whose private hooks the warm engine knows.
-const newestWarmMinor = 20
+const newestWarmMinor = 22
+
+// testedReleases are those of make test-matrix. A series stands for all its releases, and a beta only for itself.
+var testedReleases = []string{"2.15.", "2.16.", "2.17.", "2.19.", "2.20.", "2.22.0b2"}
+
+func isTested(version string) bool {
+	return slices.ContainsFunc(testedReleases, func(release string) bool { return strings.HasPrefix(version, release) })
+}
 
 func (p *Project) chooseEngine(engine Engine) error {
 	if !slices.Contains([]Engine{Auto, Warm, Process}, engine) {

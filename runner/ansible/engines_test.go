@@ -71,7 +71,7 @@ func TestBothEnginesGiveTheSameResults(t *testing.T) {
 	process := open(t.Context(), t, ansible.Config{Dir: dir, Engine: ansible.Process})
 
 	for name, landmark := range map[string]string{
-		"control.yml": "ok  opened", "modules.yml": "set_stats", "hosts.yml": "ONE TWO", "own.yml": "own shadowed 1 2", "cluster.yml": "applied",
+		"control.yml": "ok  OPENED", "modules.yml": "set_stats", "hosts.yml": "ONE TWO", "own.yml": "own shadowed 1 2", "cluster.yml": "applied",
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := observe(t, process.Playbook(name).With(options))
@@ -159,7 +159,7 @@ func TestTheProcessEngineTakesOver(t *testing.T) {
 	dir := tc.Folder(t, map[string]string{
 		"roles/r/tasks/main.yml":  "- debug:",
 		"future":                  "#!/bin/sh\n[ \"$1\" = --version ] || exec " + stock + " \"$@\"\n" + stock + " --version | sed 's/core 2.[0-9]*/core 2.99/'\n",
-		"broken/sitecustomize.py": "import sys\nif sys.orig_argv[2:3] == ['serve']:\n    sys.modules['playloop.warm.tasks'] = None\n",
+		"broken/sitecustomize.py": "import sys\nif sys.orig_argv[2:3] == ['serve']:\n    sys.modules['playloop.warm.child'] = None\n",
 	})
 	tc.Must(t, os.Chmod(filepath.Join(dir, "future"), 0o700))
 	for reason, cfg := range map[string]ansible.Config{

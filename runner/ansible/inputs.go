@@ -91,11 +91,17 @@ func (p *Play) inputs(ctx context.Context, req runner.Request) (Inputs, error) {
 }
 
 // writeInputs returns the flags that lead to the files. An inventoryFile is what roles are told that localhost is from.
-func (p *Project) writeInputs(in Inputs, w *subprocess.Workspace, inventoryFile string) ([]string, error) {
+func (p *Project) writeInputs(
+	ctx context.Context, in Inputs, w *subprocess.Workspace, inventoryFile string,
+) ([]string, error) {
 	// A shared ControlPath would let one object use another's connection.
 	w.Env = w.Env.With("ANSIBLE_SSH_CONTROL_PATH_DIR", w.Dir).With("ANSIBLE_SSH_CONTROL_PATH", "")
 	// Defaults are inventory variables, which a later inventory or a task can override. Extra vars could not be.
-	all := map[string]any{"vars": p.sharedVariables(in, w)}
+	shared, err := p.sharedVariables(ctx, in, w)
+	if err != nil {
+		return nil, err
+	}
+	all := map[string]any{"vars": shared}
 	var later []string
 	switch {
 	case in.remote():
@@ -133,7 +139,7 @@ func (p *Project) localhost(tmp string) map[string]any {
 	}
 }
 
-func (p *Project) sharedVariables(in Inputs, w *subprocess.Workspace) map[string]any {
+func (p *Project) sharedVariables(ctx context.Context, in Inputs, w *subprocess.Workspace) (map[string]any, error) {
 	vars := map[string]any{"ansible_no_target_syslog": true} // modules would log their arguments
 	if strings.HasPrefix(p.ansible.Interpreter, "auto") {    // discovery would find the system's Python, and not Ansible's
 		vars["ansible_python_interpreter"] = fmt.Sprintf(
@@ -152,9 +158,13 @@ func (p *Project) sharedVariables(in Inputs, w *subprocess.Workspace) map[string
 		)
 	}
 	if options != "" {
-		vars["ansible_ssh_args"] = options + p.ansible.SSHArgs
+		configured, err := p.sshArgs(ctx)
+		if err != nil {
+			return nil, err
+		}
+		vars["ansible_ssh_args"] = options + configured
 	}
-	return vars
+	return vars, nil
 }
 
 // unixLines mends a key as people paste it: ssh refuses one with CRLF, or without its last line break.

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	warmUpLimit = 2 * time.Minute
+	// The search for a patch that does not fit plays the thorough test play many times.
+	quickCheckLimit, thoroughCheckLimit = 2 * time.Minute, 10 * time.Minute
 	// A parent gives a sign of life each second. Silent seconds are counted one by one, and not timed
 	// as a whole, so that a pause of the whole machine is not held against it.
 	maxSilentSeconds = 10
@@ -56,7 +57,7 @@ func (p *parent) hurry() {
 }
 
 // live runs the process, and calls serving if it passes its self-check. It returns why it has ended, never nil.
-func (p *parent) live(ctx context.Context, project *Project, serving func()) error {
+func (p *parent) live(ctx context.Context, project *Project, thorough bool, serving func(leftOut)) error {
 	repairs, err := project.scratch.restore()
 	if err != nil {
 		return err
@@ -67,7 +68,7 @@ func (p *parent) live(ctx context.Context, project *Project, serving func()) err
 	}
 	defer folder.Remove()
 	logFile := filepath.Join(folder.Path, "warm.log")
-	process, control, err := project.describeParent(folder.Path, logFile)
+	process, control, err := project.describeParent(folder.Path, logFile, thorough)
 	if err != nil {
 		return err
 	}
@@ -85,12 +86,13 @@ func (p *parent) live(ctx context.Context, project *Project, serving func()) err
 			ending <- "the parent " + exit.String()
 		}
 	}()
-	if err = awaitSelfCheck(control); err == nil {
+	patches, err := awaitSelfCheck(control, thorough)
+	if err == nil {
 		err = project.scratch.untouchedSince(repairs)
 	}
 	if err == nil {
 		p.control = control
-		serving()
+		serving(patches)
 		if p.silent = fallsSilent(control); p.silent {
 			err = errSilent
 		}
@@ -108,7 +110,7 @@ func (p *parent) live(ctx context.Context, project *Project, serving func()) err
 	return err
 }
 
-func (p *Project) describeParent(dir, logFile string) (supervise.Process, *net.UnixConn, error) {
+func (p *Project) describeParent(dir, logFile string, thorough bool) (supervise.Process, *net.UnixConn, error) {
 	hosts := filepath.Join(dir, "hosts.json")
 	inventory, _ := json.Marshal(map[string]any{
 		"all": map[string]any{"hosts": map[string]any{"localhost": p.localhost(dir)}},
@@ -118,7 +120,7 @@ func (p *Project) describeParent(dir, logFile string) (supervise.Process, *net.U
 	control, far, socketErr := supervise.Socket()
 	process := supervise.Process{
 		Args: p.helperArgs("serve", map[string]any{
-			"bundled": p.python("bundled"), "args": []string{p.ansible.executable, "--inventory=" + hosts},
+			"thorough": thorough, "args": []string{p.ansible.executable, "--inventory=" + hosts},
 		}),
 		Env: p.env.With("TMPDIR", dir).With("ANSIBLE_LOCAL_TEMP", dir), Dir: p.dir,
 		Files: []*os.File{stdin, output, output, far}, Scratch: p.scratch.path,
@@ -134,18 +136,34 @@ func (p *Project) describeParent(dir, logFile string) (supervise.Process, *net.U
 
 var errNoAnswer = errors.New("the parent ended before it answered")
 
-func awaitSelfCheck(control *net.UnixConn) error {
-	_ = control.SetReadDeadline(time.Now().Add(warmUpLimit))
-	var problem string
-	switch err := json.NewDecoder(control).Decode(&problem); {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("the parent was not ready after %v", warmUpLimit)
-	case err != nil:
-		return errNoAnswer
-	case problem != "":
-		return errors.New(problem)
+// leftOut has the name of each patch that does not fit this Ansible, and why.
+type leftOut map[string]string
+
+// selfCheckError is a failure that a single patch may have caused.
+type selfCheckError string
+
+func (e selfCheckError) Error() string { return string(e) }
+
+func awaitSelfCheck(control *net.UnixConn, thorough bool) (leftOut, error) {
+	limit := quickCheckLimit
+	if thorough {
+		limit = thoroughCheckLimit
 	}
-	return nil
+	_ = control.SetReadDeadline(time.Now().Add(limit))
+	var answer struct {
+		Problem string
+		LeftOut leftOut
+	}
+	err := json.NewDecoder(control).Decode(&answer)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, selfCheckError(fmt.Sprintf("the parent was not ready after %v", limit))
+	case err != nil:
+		return nil, errNoAnswer
+	case answer.Problem != "":
+		return nil, selfCheckError(answer.Problem)
+	}
+	return answer.LeftOut, nil
 }
 
 // fallsSilent waits until the parent has ended, or until it is frozen or stuck.

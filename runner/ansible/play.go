@@ -150,7 +150,7 @@ func (p *Play) prepare(
 	if err != nil {
 		return nil, err
 	}
-	hostArgs, err := p.project.writeInputs(inputs, w, inventoryFile)
+	hostArgs, err := p.project.writeInputs(ctx, inputs, w, inventoryFile)
 	if err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ type installation struct {
 	Version, InterpreterPath                             string
 	RolesPath, CollectionsPath, ModulePath, CallbackPath []string
 	SysPath, Inventory                                   []string
-	StdoutCallback, Interpreter, SSHArgs                 string
+	StdoutCallback, Interpreter                          string
 	// Util is the folder of the user's own operator_sdk.util.
 	Util string
 	// SetsForceHandlers is true if ansible.cfg or the environment has force_handlers, with either value.
@@ -101,6 +101,19 @@ func (p *Project) askVersion(ctx context.Context, executable string) (minor int,
 		return 0, "", fmt.Errorf("%s reports %q: install ansible-core 2.%d or a later 2.x", executable, first, oldestMinor)
 	}
 	return minor, python, nil
+}
+
+// sshArgs are those that Ansible is configured with. Few projects need them, so a start does not wait for them.
+func (p *Project) sshArgs(ctx context.Context) (string, error) {
+	if known := p.knownSSHArgs.Load(); known != nil {
+		return *known, nil
+	}
+	var args string
+	if err := p.helper(ctx, "ssh", nil, &args); err != nil {
+		return "", err
+	}
+	p.knownSSHArgs.Store(&args)
+	return args, nil
 }
 
 func (i installation) missing() error {

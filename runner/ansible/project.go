@@ -65,9 +65,10 @@ type Project struct {
 	warm     *warmEngine    // nil with the process engine
 	peer     *peerInventory // nil without Config.OperatorInventory
 
-	discovery discoveryCache
-	engine    engineGauge
-	unhealthy atomic.Bool // as Healthz last found it
+	knownSSHArgs atomic.Pointer[string]
+	discovery    discoveryCache
+	engine       engineGauge
+	unhealthy    atomic.Bool // as Healthz last found it
 
 	ctx  context.Context
 	stop context.CancelCauseFunc

@@ -32,6 +32,9 @@ func TestCheckNamesTheSlowPathsAndDoesNotFail(t *testing.T) {
 - k8s_status: {name: x}
 - meta: flush_handlers
 - k8s: {kind: Pod}
+- playloop.core.result: {message: x}
+- kubernetes.core.helm_info: {name: x}
+- kubernetes.core.k8s_taint: {name: x}
 `,
 		"roles/slow/library/other_python.py":   "#!/usr/bin/python3\n" + moduleThatSays("1"),
 		"roles/shadowing/tasks/main.yml":       "- debug:",

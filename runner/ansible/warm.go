@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +32,7 @@ type warmEngine struct {
 	forced  bool
 	begin   sync.Once
 	keeping sync.WaitGroup
+	leftOut leftOut // by the latest parent; only keepParents uses it
 
 	mu      sync.Mutex
 	current *parent // it serves, warms up, or is the next to start
@@ -93,8 +96,9 @@ func (e *warmEngine) keepParents() {
 	ctx, pause := e.project.ctx, firstPause
 	for p := e.current; ; pause = min(2*pause, longestPause) {
 		var readyAt time.Time
-		err := p.live(ctx, e.project, func() {
+		err := e.live(ctx, p, func(patches leftOut) {
 			readyAt = time.Now()
+			e.noteLeftOut(patches)
 			e.noteStart(nil)
 			close(p.ready)
 		})
@@ -126,6 +130,31 @@ func (e *warmEngine) keepParents() {
 			return
 		}
 	}
+}
+
+// live takes the quick self-check for an Ansible that the tests have seen. The thorough one takes some seconds more.
+// It compares the engine with untouched Ansible, and leaves out each patch that makes a difference.
+func (e *warmEngine) live(ctx context.Context, p *parent, serving func(leftOut)) error {
+	if isTested(e.project.ansible.Version) {
+		err := p.live(ctx, e.project, false, serving)
+		if _, failed := errors.AsType[selfCheckError](err); !failed {
+			return err
+		}
+		log.FromContext(ctx).V(1).Info("The warm engine failed its quick self-check", "reason", err.Error())
+	}
+	return p.live(ctx, e.project, true, serving)
+}
+
+// noteLeftOut logs no patch that the last parent lacked too.
+func (e *warmEngine) noteLeftOut(patches leftOut) {
+	for _, name := range slices.Sorted(maps.Keys(patches)) {
+		if _, known := e.leftOut[name]; !known {
+			log.FromContext(e.project.ctx).Info(
+				"Warning: The warm engine leaves out a patch that does not fit this Ansible, and so is a little slower",
+				"patch", name, "ansible-core", e.project.ansible.Version, "reason", oneLine(patches[name]))
+		}
+	}
+	e.leftOut = patches
 }
 
 // noteStart logs only a change, so a fault that lasts costs one line.

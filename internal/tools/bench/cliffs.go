@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -20,9 +19,7 @@ const cliffRounds = 7
 // A variant is a playbook of the workload, on the warm engine.
 type variant struct {
 	playbook string
-	// binary and env replace this tree's operator, and add to its environment.
-	binary string
-	env    []string
+	env      []string
 }
 
 // A cliff is a way to write a role that should cost about as much as its base does.
@@ -46,9 +43,6 @@ func cliffs() []cliff {
 		env := []string{"ANSIBLE_COLLECTIONS_PATH=" + must(filepath.Abs(path))}
 		all = append(all, cliff{"util", shop, variant{playbook: shop.playbook, env: env}})
 	}
-	if path := os.Getenv("EARLIER"); path != "" {
-		all = append(all, cliff{"earlier", variant{playbook: shop.playbook, binary: must(filepath.Abs(path))}, shop})
-	}
 	return all
 }
 
@@ -59,7 +53,7 @@ func compareCliffs(ctx context.Context, dir, only string) {
 		names := strings.Split(only, ",")
 		chosen = slices.DeleteFunc(chosen, func(c cliff) bool { return !slices.Contains(names, c.name) })
 		if len(chosen) != len(names) {
-			panic("no such case in " + only + "; util needs UTIL, and earlier needs EARLIER")
+			panic("no such case in " + only + "; util needs UTIL")
 		}
 	}
 	binary := must(testcluster.Build(testcluster.DropIn, dir))
@@ -72,7 +66,7 @@ func compareCliffs(ctx context.Context, dir, only string) {
 		entry := fmt.Appendf(nil, "- {group: test.playloop.io, version: v1, kind: Widget, playbook: %q}", playbook)
 		check(os.WriteFile(watches, entry, 0o600))
 		env := []string{"KUBECONFIG=" + cluster.Kubeconfig, "ANSIBLE_GATHERING=explicit", "TMPDIR=" + dir}
-		args := []string{cmp.Or(v.binary, binary), "run", "--engine=warm", "--watches-file=" + watches}
+		args := []string{binary, "run", "--engine=warm", "--watches-file=" + watches}
 		return enter(ctx, c, dir, append(env, v.env...), name, args)
 	}
 	fmt.Printf("\n%-12s %10s %10s %7s %22s\n", "case", "CPU (s)", "base (s)", "ratio", "start-up, base (s)")

@@ -28,13 +28,17 @@ func main() {
 		compareEngines(ctx, dir, args[1])
 	case "cliffs":
 		compareCliffs(ctx, dir, args[1])
+	case "patches":
+		comparePatches(ctx, dir)
+	case "earlier":
+		compareWithEarlier(ctx, dir)
 	case "load":
 		compareLoad(ctx, dir)
 		measureWatchMemory(ctx, dir)
 	case "operator":
 		runOperator(ctx, args[1])
 	default:
-		fmt.Println("usage: bench engines [OTHER-OPERATOR] | bench cliffs [CASE,...] | bench load")
+		fmt.Println("usage: bench engines [OTHER-OPERATOR] | bench cliffs [CASE,...] | bench patches | bench earlier | bench load")
 	}
 }
 

@@ -1,22 +1,26 @@
-"""Reports Ansible's configuration, so that the Go side can extend it and never has to parse it."""
+"""Reports Ansible's configuration, so that the Go side can extend it and never has to parse it.
+
+Every start waits for this, so it imports nothing of Ansible but its settings. The rest takes three times as long.
+"""
 
 from __future__ import annotations
 
+import importlib
 import json
+import locale
+import os
 import sys
 from typing import Any
 
-from ansible import cli  # noqa: F401 (it refuses a locale or a Python that ansible-playbook would)
 from ansible import constants as C
-from ansible.plugins import loader
 from ansible.release import __version__
 
-from playloop.installed import collection_dir, import_problem
+from playloop.installed import import_problem
 
 
 def main(needs: dict[str, Any]) -> None:
-    loader.init_plugin_loader()
-    loader.connection_loader.get("ssh", class_only=True)  # defines its options
+    if not has_utf8_locale():
+        importlib.import_module("ansible.cli")  # it refuses the locale, in the words of ansible-playbook
     inventory, origin = C.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
     _, handlers_origin = C.config.get_config_value_and_origin("DEFAULT_FORCE_HANDLERS")
     report = {
@@ -30,10 +34,33 @@ def main(needs: dict[str, Any]) -> None:
         "stdoutCallback": C.DEFAULT_STDOUT_CALLBACK,
         "inventory": inventory if str(origin).startswith("env") else [],
         "interpreter": C.config.get_config_value("INTERPRETER_PYTHON"),
-        "sshArgs": C.config.get_config_value("ssh_args", plugin_type="connection", plugin_name="ssh"),
         "setsForceHandlers": handlers_origin != "default",
-        "util": collection_dir("operator_sdk.util"),
+        "util": find_collection("operator_sdk.util"),
         "missingImports": {name: why for name in needs["imports"] or () if (why := import_problem(name))},
-        "missingCollections": [name for name in needs["collections"] or () if not collection_dir(name)],
+        "missingCollections": [
+            name for name in needs["collections"] or () if name != "ansible.builtin" and not find_collection(name)
+        ],
     }
     print("\n" + json.dumps(report))  # an import may have printed something
+
+
+def has_utf8_locale() -> bool:
+    try:
+        locale.setlocale(locale.LC_ALL, "")
+        return str(locale.getlocale()[1]).lower() == sys.getfilesystemencoding() == "utf-8"
+    except (locale.Error, ValueError):
+        return False
+
+
+def find_collection(name: str) -> str | None:
+    """Looks where Ansible does, and in its order. A path may be given with or without its last folder."""
+    namespace, _, collection = name.partition(".")
+    if not (namespace.isidentifier() and collection.isidentifier()):
+        return None
+    for root in [*C.COLLECTIONS_PATHS, *(sys.path if C.COLLECTIONS_SCAN_SYS_PATH else ())]:
+        if os.path.basename(root) != "ansible_collections":
+            root = os.path.join(root, "ansible_collections")
+        folder = os.path.join(root, namespace, collection)
+        if os.path.isdir(folder):
+            return folder
+    return None

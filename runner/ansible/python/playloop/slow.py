@@ -10,7 +10,7 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins import loader
 
-from playloop.warm import environment, modules, sources, vouched
+from playloop.warm import environment, sources, vouched
 
 INTERPRETER = "each module starts a new Python"
 WORKER = "each task needs a worker process"
@@ -47,7 +47,7 @@ def of_module(name: str, collections: list[str] | None) -> Iterator[str]:
     path = loader.module_loader.find_plugin(name, collection_list=collections)
     if not path or loader.action_loader.find_plugin(name, collection_list=collections):  # that chooses the module
         return
-    if _is_preloaded(path):
+    if "/kubernetes/core/" in path:  # the parent has got past their optional import of cloud.common
         return
     try:
         sources.module(path)
@@ -55,12 +55,6 @@ def of_module(name: str, collections: list[str] | None) -> Iterator[str]:
         yield f"{name} starts a new Python, since {reason}"
     except (SyntaxError, ValueError, ImportError):
         yield f"{name} starts a new Python, since this one cannot read it"
-
-
-def _is_preloaded(path: str) -> bool:
-    """The parent has imported these, so their optional import of cloud.common is no obstacle."""
-    listed = f"{modules.IN_PLACE['kubernetes.core']} {modules.PRELOADED['kubernetes.core']}".split()
-    return path.endswith(tuple(f"/kubernetes/core/plugins/modules/{name}.py" for name in listed))
 
 
 def of_plugin_folders() -> Iterator[str]:

@@ -26,5 +26,5 @@
     - {debug: {msg: never}, when: false}
     - {debug: {msg: "{{ undefined_thing }}"}, ignore_errors: true}
     - {debug: {msg: hidden}, no_log: true}
-    - debug: {msg: "{{ sealed | default('no vault') }}"}
+    - debug: {msg: "{{ sealed | default('no vault') | upper }}"}
     - set_stats: {data: {sum: "{{ sum }}"}}

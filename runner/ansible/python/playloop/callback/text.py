@@ -6,6 +6,11 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+try:  # since 2.22, Ansible hides its secrets only as it shows a text, and not in errors or in the names of tasks
+    from ansible.module_utils.secrets import mask_secrets
+except ImportError:
+    mask_secrets = str
+
 CUT_MARK = " [cut]"  # the operator knows it, and masks a secret that ends there
 MAX_MESSAGE = 16 * 1024
 MAX_LABEL = 200
@@ -23,11 +28,13 @@ def as_text(value: Any) -> str:
 
 
 def cut(text: str, limit: int) -> str:
+    text = mask_secrets(text)
     return text if len(text) <= limit else text[:limit] + CUT_MARK
 
 
 def cut_middle(text: str, limit: int) -> str:
     """Keeps the end too, where the cause is if Ansible has quoted a template."""
+    text = mask_secrets(text)
     return text if len(text) <= limit else f"{text[: limit // 2]}{CUT_MARK} {text[-(limit // 2) :]}"
 
 

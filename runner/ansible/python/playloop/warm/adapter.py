@@ -1,12 +1,15 @@
-"""Picks the hooks for this version of Ansible. The Go side starts no parent for a version that it does not know."""
+"""Picks the hooks by the templating that this Ansible has, which is new since ansible-core 2.19.
+
+Each hook imports the private names that it needs, so that one that has moved stops only the patch that uses it.
+"""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
 
-from ansible.release import __version__
+from ansible import template
 
-_MODERN = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
+IS_MODERN = hasattr(template, "trust_as_template")
 
-adapter: Any = importlib.import_module("playloop.warm.modern" if _MODERN else "playloop.warm.classic")
+adapter: Any = importlib.import_module("playloop.warm.modern" if IS_MODERN else "playloop.warm.classic")

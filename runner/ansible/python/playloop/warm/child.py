@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import sys
 import tempfile
@@ -13,8 +14,7 @@ from ansible.utils import vars as variables
 from ansible.utils.context_objects import GlobalCLIArgs
 from ansible.utils.display import Display
 
-from playloop.warm import k8s, plugins
-from playloop.warm.adapter import adapter
+from playloop.warm import k8s, patching, plugins
 
 # Ansible reads its settings at import. These are the ones that differ from run to run.
 PER_RUN_SETTINGS = ("DEFAULT_LOCAL_TMP", "DEFAULT_ROLES_PATH", "DEFAULT_STDOUT_CALLBACK")
@@ -41,12 +41,15 @@ def forget_last_play() -> None:
     display = Display()
     for shown in (display._warns, display._deprecations, display._errors):
         shown.clear()
-    adapter.reset()
 
 
-def build_parser(program: str) -> None:
+def parser_once() -> None:
+    patching.last_steps.append(build_parser)
+
+
+def build_parser() -> None:
     """Called in the parent, under the user's settings, which give the flags their defaults."""
-    cli = PlaybookCLI([program])
+    cli = PlaybookCLI(["ansible-playbook"])
     cli.init_parser()
     PlaybookCLI.init_parser = lambda other: setattr(other, "parser", cli.parser)
 
@@ -56,6 +59,7 @@ def enter(job: dict[str, Any]) -> None:
     os.environ.update(entry.split("=", 1) for entry in job["env"] if "=" in entry)
     os.chdir(job["dir"])
     tempfile.tempdir = None
+    multiprocessing.current_process().authkey = os.urandom(32)  # it guards the server for a run's workers
     for name in PER_RUN_SETTINGS:
         setattr(C, name, C.config.get_config_value(name))
     k8s.reset()

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
-from ansible.executor.task_executor import TaskExecutor
 from ansible.module_utils import basic
-from ansible.module_utils.common.json import AnsibleJSONEncoder
-from ansible.parsing.yaml.objects import AnsibleUnicode
-from ansible.template import AnsibleEnvironment
-from ansible.template.vars import AnsibleJ2Vars
 from ansible.utils.unsafe_proxy import AnsibleUnsafeText
 
-STRING_TYPES = (AnsibleUnicode, AnsibleUnsafeText)
-JINJA_ENVIRONMENT = AnsibleEnvironment
 NO_EXIT = "New-style module did not handle its own exit"  # roles may test for the very words
+
+
+def string_types() -> tuple[type, ...]:
+    from ansible.parsing.yaml.objects import AnsibleUnicode
+
+    return AnsibleUnicode, AnsibleUnsafeText
+
+
+def jinja_environment() -> Any:
+    from ansible.template import AnsibleEnvironment
+
+    return AnsibleEnvironment
 
 
 def before_sharing(notify: Callable[[], None]) -> None:
     """Templates get copies of all variables but `vars`, through which one could change another for good."""
+    from ansible.template.vars import AnsibleJ2Vars
+
     get = AnsibleJ2Vars.__getitem__
 
     def watched(variables: Any, name: str) -> Any:
@@ -36,6 +44,8 @@ def before_sharing(notify: Callable[[], None]) -> None:
 
 
 def run_task(job: Any) -> None:
+    from ansible.executor.task_executor import TaskExecutor
+
     with open(os.devnull) as stdin:
         try:
             result = TaskExecutor(
@@ -53,6 +63,10 @@ def run_task(job: Any) -> None:
         job.final_q.send_task_result(job.host.name, job.task._uuid, result, {})
 
 
+def wait_for_worker(pid: int) -> int:
+    return os.waitpid(pid, 0)[1]
+
+
 def escapes_backslashes() -> bool:
     """These versions escape the text before they compile it."""
     return False
@@ -63,6 +77,8 @@ def as_data(text: str) -> Any:
 
 
 def encode_arguments(arguments: dict[str, Any]) -> bytes:
+    from ansible.module_utils.common.json import AnsibleJSONEncoder
+
     return json.dumps({"ANSIBLE_MODULE_ARGS": arguments}, cls=AnsibleJSONEncoder, vault_to_text=True).encode()
 
 
@@ -74,8 +90,8 @@ def set_arguments(payload: bytes | None) -> None:
     basic._ANSIBLE_ARGS = payload
 
 
-def report_crash(error: Exception) -> None:
-    traceback.print_exception(type(error), error, error.__traceback__)
+def crash_reporter() -> Callable[[Exception], None]:
+    return lambda error: traceback.print_exception(type(error), error, error.__traceback__)
 
 
 def report_no_exit() -> None:
@@ -86,5 +102,7 @@ def become_module_process() -> None:
     """Modules of these versions do not know where they run."""
 
 
-def reset() -> None:
-    """These versions keep nothing more between runs."""
+@contextlib.contextmanager
+def playing_in_the_parent() -> Iterator[None]:
+    """A play of these versions leaves nothing more behind."""
+    yield

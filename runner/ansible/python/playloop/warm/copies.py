@@ -10,13 +10,16 @@ from ansible.plugins.loader import lookup_loader
 from playloop.warm import tasks
 from playloop.warm.adapter import adapter
 
-UNCHANGING = {str, int, float, bool, type(None), type, *adapter.STRING_TYPES}
+UNCHANGING = {str, int, float, bool, type(None), type, *adapter.string_types()}
 
 
-def install() -> None:
-    for kind in adapter.STRING_TYPES:  # deepcopy knows only plain strings not to need a copy
+def share_strings() -> None:
+    for kind in adapter.string_types():  # deepcopy knows only plain strings not to need a copy
         copy._deepcopy_dispatch[kind] = lambda value, _: value  # type: ignore[attr-defined]
-    # It copies all variables for each template.
+
+
+def postpone_for_templates() -> None:
+    """The lookup copies all variables for each template."""
     lookup_loader.get("template", class_only=True).run.__globals__["deepcopy"] = _copy_variables
 
 

@@ -6,15 +6,17 @@ import functools
 import gc
 import resource
 
+from playloop.warm import patching
+
 USUAL = gc.get_threshold()
 SPARE_KIB = 40 << 10
 
 
-def collect_seldom() -> None:
-    """Called last in the parent."""
-    gc.collect()
-    gc.freeze()  # or a child's collector would touch, and so copy, every page
-    gc.enable()
+def install() -> None:
+    patching.last_steps.append(_collect_seldom)
+
+
+def _collect_seldom() -> None:
     gc.set_threshold(200_000)
     _at_first.cache_clear()
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import importlib
 import os
 import pickle
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,20 +15,45 @@ from typing import Any
 import yaml
 
 CORE_CLIENT = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.client"
+CORE_RESOURCE = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.resource"
+PARSERS_DIFFER = re.compile(r"[^\n -~]")
 TLS_FILES = ("ca_certs", "cert_file", "key_file")
 
 _connections: dict[str, Any] = {}
 
 
-def slim() -> None:
-    """Trims the client, once it is imported."""
-    if "kubernetes" not in sys.modules:
+def parse_once() -> None:
+    try:
+        import kubernetes  # noqa: F401
+    except ImportError:
         return
-    _defer_typed_apis()
-    _share_connections()
     if hasattr(yaml, "CSafeLoader"):  # every task parses the kubeconfig again
         fast = SimpleNamespace(**{**vars(yaml), "safe_load": _load_kubeconfig})
         sys.modules["kubernetes.config.kube_config"].yaml = fast  # type: ignore[attr-defined]
+
+
+def parse_definitions_faster() -> None:
+    """kubernetes.core reads a definition that is text with the YAML parser that is written in Python."""
+    if (resource := sys.modules.get(CORE_RESOURCE)) and hasattr(yaml, "CSafeLoader"):
+        vars(resource)["yaml"] = SimpleNamespace(**{**vars(yaml), "safe_load_all": _load_definitions})
+
+
+def _load_definitions(source: Any) -> Any:
+    if isinstance(source, str) and not PARSERS_DIFFER.search(source):
+        with contextlib.suppress(yaml.YAMLError):  # the slow parser has the usual words for it
+            return list(yaml.load_all(source, yaml.CSafeLoader))
+    return yaml.safe_load_all(source)
+
+
+def load_tls() -> None:
+    """OpenSSL loads each algorithm at its first use. This hello goes into a buffer, and gets no answer."""
+    import ssl
+
+    with contextlib.suppress(Exception):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if certifi := sys.modules.get("certifi"):  # any one certificate will do
+            context.load_verify_locations(cadata="".join(certifi.contents().partition(ssl.PEM_FOOTER)[:2]))
+        context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
 
 
 def _load_kubeconfig(source: Any) -> Any:
@@ -45,9 +71,12 @@ def _parsed(text: str | bytes) -> bytes:
     return pickle.dumps(yaml.load(text, yaml.CSafeLoader))
 
 
-def _share_connections() -> None:
+def share_connections() -> None:
     """Clients with the same TLS settings share a connection. Tokens and impersonation go with each request."""
-    rest = sys.modules["kubernetes.client.rest"]
+    try:
+        from kubernetes.client import rest
+    except ImportError:  # a project need not have the client
+        return
     urllib3 = rest.urllib3
 
     def pool(**settings: Any) -> Any:
@@ -63,34 +92,6 @@ def _share_connections() -> None:
         return _connections[key]
 
     vars(rest)["urllib3"] = SimpleNamespace(**{**vars(urllib3), "PoolManager": pool})
-
-
-def _defer_typed_apis() -> None:
-    """The typed APIs and their models take 25 MiB, and modules use few of them. The others are imported on use."""
-    prefix, kept = ("kubernetes.client.api.", "kubernetes.client.models."), ("core_v1_api", "version_api")
-    dropped = {name for name in sys.modules if name.startswith(prefix) and not name.endswith(kept)}
-
-    def defer(package: Any) -> None:
-        homes = {
-            name: getattr(value, "__module__", getattr(value, "__name__", "")) for name, value in vars(package).items()
-        }
-        homes = {name: home for name, home in homes.items() if home in dropped}
-
-        def load(name: str) -> Any:
-            if name not in homes:
-                raise AttributeError(f"module {package.__name__!r} has no attribute {name!r}")
-            module = importlib.import_module(homes[name])
-            return getattr(module, name, module)
-
-        for name in homes:
-            delattr(package, name)
-        package.__getattr__ = load
-
-    for package in ("kubernetes.client", "kubernetes.client.api", "kubernetes.client.apis", "kubernetes.client.models"):
-        if package in sys.modules and not hasattr(sys.modules[package], "__getattr__"):
-            defer(sys.modules[package])
-    for name in dropped:
-        del sys.modules[name]
 
 
 def pools_clients() -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ansible.playbook import attribute, base
 
+from playloop.warm import patching
 from playloop.warm.copies import UNCHANGING
 
 UNSET = base.Sentinel
@@ -24,12 +25,24 @@ _inherit_by_ansible = attribute.FieldAttribute.__get__
 _get_by_ansible = attribute.Attribute.__get__
 
 
-def install() -> None:
+def read_faster() -> None:
+    patching.expect_only(_get_by_ansible, "Sentinel callable default getattr hasattr name setattr")
+    patching.expect_only(attribute.Attribute.__set__, "alias name setattr")
+    patching.expect_only(
+        _inherit_by_ansible, "AttributeError Sentinel _get_parent_attribute callable default getattr hasattr name"
+    )
     field = functools.cached_property(lambda keyword: sys.intern(f"_{keyword.name}"))
     field.__set_name__(attribute.Attribute, "field")
     attribute.Attribute.field = field
     attribute.Attribute.__get__, attribute.Attribute.__set__ = _get, _set
     attribute.FieldAttribute.__get__ = _inherit
+
+
+def copy_faster() -> None:
+    steps = (
+        "AnsibleError RecursionError RuntimeError Sentinel __class__ fattributes getattr hasattr setattr shallowcopy"
+    )
+    patching.expect_only(_copy_by_ansible, " ".join([steps, *STATE]))
     base.FieldAttributeBase.copy = _copy
 
 

@@ -24,7 +24,7 @@ from ansible.utils.display import Display
 from playloop.warm import k8s, sources
 from playloop.warm.adapter import adapter
 
-calls = {"in place": 0, "forked": 0}  # for the self-check
+report_crash = adapter.crash_reporter()
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Call:
 
 
 def in_place(call: Call) -> tuple[int, str, str]:
-    calls["in place"] += 1
     out, err, before = _Capture(sys.stdout), _Capture(sys.stderr), os.getcwd()
     os.chdir(call.directory)
     try:
@@ -47,7 +46,6 @@ def in_place(call: Call) -> tuple[int, str, str]:
 
 
 def forked(call: Call) -> tuple[int, str, str]:
-    calls["forked"] += 1
     with _output_file() as out, _output_file() as err:
         with Display()._lock:
             pid = os.fork()
@@ -79,7 +77,7 @@ def _run(call: Call, namespace: dict[str, Any]) -> int:
             return stop.code or 0
         print(stop.code, file=sys.stderr)
     except Exception as error:
-        adapter.report_crash(error)
+        report_crash(error)
     finally:
         adapter.set_arguments(None)
         k8s.forget_default()

@@ -7,9 +7,9 @@ packing and the command that would start it are replaced.
 from __future__ import annotations
 
 import contextlib
-import errno
 import glob
 import hashlib
+import mmap
 import os
 import sys
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from ansible import constants as C
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import module_loader
 
-from playloop.warm import environment, k8s, launch, plugins, searches, sources
+from playloop.warm import environment, k8s, launch, patching, plugins, searches, sources
 from playloop.warm.adapter import adapter
 
 # These leave no state behind, so they run in the task's own process and share its API connection.
@@ -28,40 +28,27 @@ IN_PLACE = {
     "operator_sdk.util": "k8s_status k8s_event requeue_after osdk_metric",
 }
 # Any other may change the environment, the umask or the working directory, so each call gets a fork.
-# These are common enough for the parent to import what they import.
-PRELOADED = {
-    "ansible.builtin": "command copy file find lineinfile ping replace setup slurp stat tempfile uri wait_for",
-    "kubernetes.core": "helm helm_info helm_repository helm_template k8s_cp k8s_drain k8s_rollback k8s_taint",
-}
+# For these the parent imports what they import: setup has some sixty module_utils.
+PRELOADED = {"ansible.builtin": "setup"}
 # The releases of operator_sdk.util that were read and found to leave no state, by the digest of their code.
 STATELESS_UTIL = {"24a821378994ae87112f893f4f70d0c7765b6c555ec777704b68c7ca0b8f561d": "0.5.0"}
 
 preloaded: dict[str, sources.Module] = {}  # by path, so that a role's own module of the same name is not one of them
+_was_used = mmap.mmap(-1, 1)  # shared with forks, as the test play's tasks may have workers
 
 
-@contextlib.contextmanager
-def skipped_if_broken() -> Iterator[None]:
-    """A passing shortage fails the warm-up instead, which is tried again. Skipping would slow each run for good."""
-    try:
-        yield
-    except Exception as error:
-        shortages = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ENOMEM, errno.EAGAIN)
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in shortages):
-            raise
-
-
-def load(bundled: str) -> None:
+def _preload() -> None:
     """Compiles the listed modules that are installed, and imports what they import."""
     for listing in (IN_PLACE, PRELOADED):
         for collection, names in listing.items():
             for name in names.split():
-                with skipped_if_broken():  # it is then one like any other
-                    _load(collection, name, listing is IN_PLACE, bundled)
+                with patching.skipped_if_broken():  # it is then one like any other
+                    _load(collection, name, listing is IN_PLACE)
 
 
-def _load(collection: str, name: str, in_place: bool, bundled: str) -> None:
+def _load(collection: str, name: str, in_place: bool) -> None:
     path = module_loader.find_plugin(f"{collection}.{name}", ".py")
-    if collection == "operator_sdk.util" and not path.startswith(bundled) and _digest(path) not in STATELESS_UTIL:
+    if collection == "operator_sdk.util" and not plugins.is_ours(path) and _digest(path) not in STATELESS_UTIL:
         return
     package = sources.package_of(path)
     with open(path, "rb") as source:
@@ -82,7 +69,9 @@ def _digest(module: str) -> str:
 
 
 def install() -> None:
-    execute_module, needs_tmp = ActionBase._execute_module, ActionBase._early_needs_tmp_path
+    _preload()
+    patching.last_steps.extend((_check_use, sources.forget))
+    execute_module = ActionBase._execute_module
 
     def execute(action: Any, module_name: Any = None, module_args: Any = None, *args: Any, **kwargs: Any) -> Any:
         plan = None if args else _plan(action, module_name or action._task.action, kwargs)
@@ -93,11 +82,22 @@ def install() -> None:
             if not plan:
                 searches.forget_files()
 
+    ActionBase._execute_module = execute
+
+
+def _check_use() -> None:
+    if not _was_used[0]:
+        raise patching.Changed("the test play took no fast path")
+
+
+def skip_k8s_folder() -> None:
+    needs_tmp = ActionBase._early_needs_tmp_path
+
     def early_needs_tmp(action: Any) -> Any:
         # The k8s action never uses the folder, and _execute_module makes one if it needs it.
         return needs_tmp(action) and not type(action).__module__.startswith("ansible_collections.kubernetes.core.")
 
-    ActionBase._execute_module, ActionBase._early_needs_tmp_path = execute, early_needs_tmp
+    ActionBase._early_needs_tmp_path = early_needs_tmp
 
 
 def _plan(action: Any, name: str, options: dict[str, Any]) -> tuple[sources.Module, dict[str, str]] | None:
@@ -142,6 +142,7 @@ def _shortcut(action: Any, module: sources.Module, changes: dict[str, str]) -> I
             return type(action)._configure_module(action, module_name, module_args, task_vars)
 
     def start(command: str, in_data: bytes, **_: Any) -> dict[str, Any]:
+        _was_used[0] = 1
         in_place = module.in_place and not environment.needs_fork(changes)
         if not in_place:  # where a module makes its own temporary folder
             with contextlib.suppress(OSError):

@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ansible import constants as C
@@ -16,6 +17,7 @@ from ansible.utils.collection_loader import AnsibleCollectionConfig
 from playloop.warm import searches
 
 BUILT_IN = os.path.dirname(loader.__file__) + os.sep
+OURS = str(Path(__file__).resolve().parents[2]) + os.sep
 LOADERS = [plugins for _, plugins in loader.get_all_plugin_loaders()]
 # The operator puts one folder of ours last on these paths.
 EXTENDED = (loader.module_loader, loader.callback_loader)
@@ -26,6 +28,10 @@ borrowed: set[str] = set()
 
 def is_built_in(path: str) -> bool:
     return path.startswith(BUILT_IN)
+
+
+def is_ours(path: str) -> bool:
+    return os.path.realpath(path).startswith(OURS)
 
 
 def _configured(plugins: Any) -> list[str]:

@@ -39,7 +39,11 @@ def pack(queue: Any, *args: Any, **kwargs: Any) -> bytes:
 
 
 def deliver(packed: bytes) -> None:
-    strategy.results_thread_main(_WithOneResult(_strategies[-1], pickle.loads(packed)))
+    starter = _strategies[-1]
+    before = len(starter._results)
+    strategy.results_thread_main(_WithOneResult(starter, pickle.loads(packed)))
+    if len(starter._results) == before:  # it would wait for ever
+        raise RuntimeError("the strategy did not take the result of a task")
 
 
 class _WithOneResult:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 import os
 from typing import Any
 
@@ -26,9 +27,21 @@ def forget(kind: Any) -> None:
     _functions.get(kind, {}).clear()
 
 
-def install() -> None:
+@functools.cache
+def _forget_with_ansible() -> None:
     os.register_at_fork(after_in_parent=forget_files, after_in_child=forget_files)
-    find, clear = loader.PluginLoader.find_plugin_with_context, loader.PluginLoader._clear_caches
+    clear = loader.PluginLoader._clear_caches
+
+    def clear_all(kind: Any) -> None:
+        forget(kind)
+        clear(kind)
+
+    loader.PluginLoader._clear_caches = clear_all
+
+
+def remember_plugins() -> None:
+    _forget_with_ansible()
+    find = loader.PluginLoader.find_plugin_with_context
 
     def find_once(kind: Any, name: str, *args: Any, collection_list: Any = None, **kwargs: Any) -> Any:
         known, key = _found[kind], (name, repr((args, kwargs, collection_list)))
@@ -42,19 +55,12 @@ def install() -> None:
             known[key] = copy.copy(found)
         return found
 
-    def clear_all(kind: Any) -> None:
-        forget(kind)
-        clear(kind)
-
-    loader.PluginLoader.find_plugin_with_context, loader.PluginLoader._clear_caches = find_once, clear_all
-    _remember_connections()
-    _remember_lack_of_options()
-    for kind in JINJA_LOADERS:
-        _remember_functions(kind)
+    loader.PluginLoader.find_plugin_with_context = find_once
 
 
-def _remember_connections() -> None:
+def remember_connections() -> None:
     """Ansible lists them whenever it gathers a task's variables."""
+    _forget_with_ansible()
     kind, list_all = loader.connection_loader, loader.connection_loader.all
 
     def list_once(*args: Any, **kwargs: Any) -> Any:
@@ -68,7 +74,7 @@ def _remember_connections() -> None:
     kind.all = list_once
 
 
-def _remember_lack_of_options() -> None:
+def remember_lack_of_options() -> None:
     """Ansible parses a plugin's documentation until that has defined options, and some have none."""
     define, without_options = loader.PluginLoader._load_config_defs, set()
 
@@ -79,6 +85,12 @@ def _remember_lack_of_options() -> None:
                 without_options.add((module, name))
 
     loader.PluginLoader._load_config_defs = define_once
+
+
+def remember_functions() -> None:
+    _forget_with_ansible()
+    for kind in JINJA_LOADERS:
+        _remember_functions(kind)
 
 
 def _remember_functions(kind: Any) -> None:

@@ -33,16 +33,29 @@ prctl = ctypes.CDLL(None, use_errno=True).prctl
 def main(settings: dict[str, Any]) -> None:
     control = socket.socket(fileno=os.dup(CONTROL_FD))
     try:
-        from playloop.warm import warmup  # here, so that a hook that has moved is reported too
-
-        warmup.prepare(settings)
+        left_out = prepare(settings)
         become_subreaper()
         children()
     except Exception as error:
-        control.sendall(json.dumps(f"{type(error).__name__}: {error}").encode() + b"\n")
+        control.sendall(json.dumps({"problem": f"{type(error).__name__}: {error}"}).encode() + b"\n")
         return
-    control.sendall(b'""\n')
+    control.sendall(json.dumps({"leftOut": left_out}).encode() + b"\n")
     Server(control).serve()
+
+
+def prepare(settings: dict[str, Any]) -> dict[str, str]:
+    """Returns why each patch that does not fit this Ansible was left out."""
+    from playloop.warm import patches, warmup  # here, so that a hook that has moved is reported too
+
+    wanted = patches.wanted()
+    left_out: dict[str, str] = {}
+    warmup.init_plugin_loader()
+    if settings["thorough"]:
+        from playloop.warm import trials
+
+        wanted, left_out = trials.find_working(wanted, settings["args"])
+    warmup.prepare(wanted, settings["args"])
+    return left_out
 
 
 def become_subreaper() -> None:

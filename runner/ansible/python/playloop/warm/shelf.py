@@ -2,65 +2,70 @@
 
 A template's text can come from a vault or, if the author trusts it, from an object. So each file is
 named and encrypted by its source and by a secret of the parent's: only a run that has that very
-source finds the file, and can read it.
+source finds the file, and can read it. A file that was changed counts as missing.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
+import hmac
 import marshal
 import os
 import tempfile
 from typing import Any
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # Ansible's vault needs this package too
+
+from playloop.warm import patching
+
 MAX_BYTES = 32 << 20
-NONCE_BYTES = 16
+NONCE_BYTES = 12
 
 _folder = ""
 _secret = os.urandom(32)
 
 
-def open_in(folder: str) -> None:
-    """Called last in the parent. Nothing is kept until then."""
+def install() -> None:
+    AESGCM(_secret).encrypt(os.urandom(NONCE_BYTES), b"", None)  # or each run would load the cipher
+    patching.last_steps.append(_open)
+
+
+def _open() -> None:
+    """Nothing is kept until then."""
     global _folder
-    _folder = folder
+    _folder = os.path.join(tempfile.gettempdir(), "compiled")
 
 
 def get(source: bytes) -> Any:
     """Returns what was put there for a source, or None."""
     if not _folder:
         return None
-    key, path = _locate(source)
+    cipher, path = _locate(source)
     try:
         with open(path, "rb", buffering=0) as file:
             content = file.read()
-        return marshal.loads(_crypt(key + content[:NONCE_BYTES], content[NONCE_BYTES:]))
-    except (OSError, EOFError):  # it is not there, or has been cut short
+        return marshal.loads(cipher.decrypt(content[:NONCE_BYTES], content[NONCE_BYTES:], None))
+    except (OSError, ValueError, InvalidTag):  # it is not there, is too short for a nonce, or was changed
         return None
 
 
 def put(source: bytes, value: Any) -> None:
     if not _folder:
         return
-    (key, path), nonce = _locate(source), os.urandom(NONCE_BYTES)
+    cipher, path = _locate(source)
+    nonce = os.urandom(NONCE_BYTES)
     with contextlib.suppress(OSError):  # the disk may be full, or a cleaner at work
         _make_room()
         with tempfile.NamedTemporaryFile(delete=False) as file:  # if this fails, it goes with the run's folder
-            file.write(nonce + _crypt(key + nonce, marshal.dumps(value)))
+            file.write(nonce + cipher.encrypt(nonce, marshal.dumps(value), None))
         os.replace(file.name, path)  # other runs read at the same time, and must never see half of it
 
 
-def _locate(source: bytes) -> tuple[bytes, str]:
-    digest = hashlib.sha512(_secret + source).digest()
-    return digest[:32], f"{_folder}/{digest[32:].hex()}"
-
-
-def _crypt(key: bytes, content: bytes) -> bytes:
-    size = len(content)
-    pad = hashlib.shake_256(key).digest(size)
-    return (int.from_bytes(content, "little") ^ int.from_bytes(pad, "little")).to_bytes(size, "little")
+def _locate(source: bytes) -> tuple[AESGCM, str]:
+    digest = hmac.digest(_secret, source, "sha512")
+    return AESGCM(digest[:32]), f"{_folder}/{digest[32:].hex()}"
 
 
 @functools.cache

@@ -27,8 +27,8 @@ from playloop.installed import collection_dir
 from playloop.warm import shelf
 
 BUILT_IN_HELPERS = os.path.dirname(module_utils.__file__)
-# Code that uses these finds itself, or starts itself again, by the archive that Ansible packs.
-NEEDS_ARCHIVE = {"__file__", "__spec__", "__loader__", "respawn_module", "multiprocessing", "_modlib_path"}
+# Code that uses these finds itself or its files, or starts itself again, by the archive that Ansible packs.
+NEEDS_ARCHIVE = set("__file__ __spec__ __loader__ respawn_module multiprocessing _modlib_path EmbedManager".split())
 # Ansible takes only this name for the configured interpreter, and passes on any flags.
 PYTHON_SHEBANG = re.compile(rb"#!\s*(\S*/)?python\s*")
 
@@ -206,7 +206,7 @@ def _compile(text: bytes, path: str) -> Source:
             imports.append(("." * node.level + (node.module or ""), [alias.name for alias in node.names]))
         elif isinstance(node, ast.Name):
             used.add(node.id)
-        elif isinstance(node, ast.Attribute) and node.attr == "respawn_module":
+        elif isinstance(node, ast.Attribute) and node.attr in ("respawn_module", "EmbedManager"):
             used.add(node.attr)
     used.update(word for name, names in imports for word in (name.partition(".")[0], *names))
     if path.startswith(BUILT_IN_HELPERS):

@@ -83,7 +83,7 @@ class InlineWorker:
             if pid == 0:
                 return self._become_worker()
             # Waiting comes first, since dropping the task here removes its temporary files.
-            self.exitcode = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            self.exitcode = os.waitstatus_to_exitcode(adapter.wait_for_worker(pid))
             self._handed_over = True
         raise HandedOver
 
@@ -144,7 +144,6 @@ def install() -> None:
         return InlineWorker(job) if _is_plain(job) else worker_process(*args, **kwargs)
 
     strategy.WorkerProcess = worker
-    results.install()
     adapter.before_sharing(_hand_over)
     _watch_searches()
     for kind in searches.JINJA_LOADERS:

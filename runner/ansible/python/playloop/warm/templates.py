@@ -11,7 +11,7 @@ from typing import Any
 from ansible.plugins import loader
 from jinja2 import compiler, nodes
 
-from playloop.warm import shelf
+from playloop.warm import patching, shelf
 from playloop.warm.adapter import adapter
 
 # All that the lexer and the code generator read from an environment.
@@ -33,12 +33,9 @@ class _Compiling(threading.local):
 _compiling = _Compiling()
 
 
-def forget() -> None:
-    _compiled.clear()
-
-
 def install() -> None:
-    environment = adapter.JINJA_ENVIRONMENT
+    patching.last_steps.append(_compiled.clear)  # the test play has had none of the project's filters
+    environment = adapter.jinja_environment()
     compile_source, compile_expression = environment.compile, environment.compile_expression
 
     def compile_once(env: Any, source: Any, *args: Any, **kwargs: Any) -> Any:

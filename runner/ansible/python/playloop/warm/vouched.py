@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins import loader
 
-from playloop.warm.plugins import is_built_in
+from playloop.warm.plugins import is_built_in, is_ours
 
 BUILT_IN_ACTIONS = {
     *"assert debug fail include_vars set_fact set_stats validate_argument_spec".split(),
@@ -23,6 +23,8 @@ def plugin(kind: Any, path: str) -> bool:
     _, in_collection, inner = path.rpartition("/ansible_collections/")
     if kind in (loader.filter_loader, loader.test_loader) and in_collection and inner.startswith(PURE_FILTERS):
         return True
+    if in_collection and inner.startswith("playloop/core/"):
+        return is_ours(path)
     return bool(in_collection) and inner.startswith("kubernetes/core/")
 
 

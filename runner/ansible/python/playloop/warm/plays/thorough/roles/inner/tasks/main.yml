@@ -1,0 +1,4 @@
+- block:
+    - block:
+        - debug: {msg: "{{ level }} {{ ansible_check_mode }}"}
+        - fail: {msg: the role ignores this}
