@@ -8,8 +8,8 @@ ARG VERSION
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-X main.givenVersion=${VERSION}" -o /ansible-operator ./examples/ansible-operator
 
 FROM python:3.12-slim
-# The series that ansible-operator ships. Templating changed in 2.19, and many roles in production fail on it.
-ARG ANSIBLE_CORE=2.18.*
+# The last release before 2.19 that Playloop is tested on. Templating changed then, and many roles fail on that.
+ARG ANSIBLE_CORE=2.17.6
 RUN apt-get update && apt-get install --yes --no-install-recommends bash curl tini && rm -rf /var/lib/apt/lists/* \
  && ln -s /usr/bin/tini /tini \
  && pip install --no-cache-dir "ansible-core==${ANSIBLE_CORE}" kubernetes==35.0.0 jsonpatch==1.33 jmespath==1.1.0 \

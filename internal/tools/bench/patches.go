@@ -30,7 +30,6 @@ func comparePatches(ctx context.Context, dir string) {
 		}
 		rivals = append(rivals, &rival{name: "all patches again", binary: binary}) // it shows the noise
 		takeTurns(ctx, dir, s, rivals)
-		printRatios(s, rivals)
 	}
 }
 
@@ -45,6 +44,5 @@ func compareWithEarlier(ctx context.Context, dir string) {
 		rivals := []*rival{{name: "earlier", binary: must(filepath.Abs(earlier))}, {name: "this tree", binary: binary}}
 		s.starts *= 4 // two rivals leave the time
 		takeTurns(ctx, dir, s, rivals)
-		printRatios(s, rivals)
 	}
 }

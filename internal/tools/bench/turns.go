@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/internal/testing/testcluster"
@@ -21,9 +23,10 @@ import (
 
 // A subject is a project for the ansible-operator binary, and one object of it.
 type subject struct {
-	name, dir string
-	crds, env []string
-	object    func(namespace string) *unstructured.Unstructured
+	name, dir    string
+	crds, env    []string
+	object       func(namespace string) *unstructured.Unstructured
+	waitsForPods bool
 	// edit is a merge patch, with %d for a number that is new each time.
 	edit string
 	// starts is how often each operator is started, and edits how many follow each start.
@@ -46,7 +49,7 @@ func subjects() []subject {
 				"OPERATOR_VERSION=" + awxVersion, "DEFAULT_AWX_VERSION=" + awxVersion,
 				"ANSIBLE_ALLOW_BROKEN_CONDITIONALS=true", // its roles are older than ansible-core 2.19
 			},
-			object: newAWX,
+			object: newAWX, waitsForPods: true,
 		})
 	}
 	only := os.Getenv("PROJECT")
@@ -90,13 +93,15 @@ type life struct {
 	logged  int     // the length of the log before the last edit
 }
 
-// takeTurns measures all rivals on one subject. They take turns, so that a change in the machine's load falls on all.
+// takeTurns measures all rivals on one subject, and prints that. They take turns, so that a change in the machine's
+// load falls on all alike.
 func takeTurns(ctx context.Context, dir string, s subject, rivals []*rival) {
 	cluster := must(testcluster.Start(testcluster.Options{CRDs: s.crds}))
 	defer cluster.Stop()
 	t := turns{dir: dir, subject: s, cluster: cluster, client: must(client.New(cluster.Config, client.Options{}))}
 	t.kubelet = startKubelet(ctx, t.client)
 	defer t.kubelet.server.Close()
+	defer printRatios(s, rivals) // also after Ctrl-C, with what there is
 	for range s.starts {
 		t.live(ctx, rivals)
 	}
@@ -111,27 +116,46 @@ type turns struct {
 }
 
 func (t turns) live(ctx context.Context, rivals []*rival) {
-	var lives []*life
-	for _, r := range rivals {
-		l := t.start(ctx, r)
-		defer l.program.Stop(syscall.SIGTERM)
-		t.await(ctx, l)
-		l.startCPU = append(l.startCPU, l.spent())
-		lives = append(lives, l)
-	}
-	for round := range t.edits {
+	lives := make([]*life, len(rivals))
+	defer func() {
 		for _, l := range lives {
-			l.spent() // what an idle operator has used is not the edit's
-			l.logged = len(l.program.Log())
-			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, t.edit, round))
-			check(t.client.Patch(ctx, l.object, patch))
-			t.await(ctx, l)
-			l.editCPU = append(l.editCPU, l.spent())
+			if l != nil {
+				l.program.Stop(syscall.SIGTERM)
+			}
+		}
+	}()
+	onEachCore(ctx, len(lives), func(i int) {
+		lives[i] = t.start(ctx, rivals[i])
+		t.await(ctx, lives[i])
+		rivals[i].startCPU = append(rivals[i].startCPU, lives[i].spent())
+	})
+	for round := range t.edits {
+		onEachCore(ctx, len(lives), func(i int) { t.timeEdit(ctx, lives[i], round) })
+	}
+}
+
+// onEachCore keeps the cores busy with the steps. It passes on a panic, so that deferred calls stop what was started.
+func onEachCore(ctx context.Context, steps int, step func(int)) {
+	failures := make([]any, steps)
+	workqueue.ParallelizeUntil(ctx, runtime.NumCPU(), steps, func(i int) {
+		defer func() { failures[i] = recover() }()
+		step(i)
+	})
+	for _, failure := range failures {
+		if failure != nil {
+			panic(failure)
 		}
 	}
-	for _, l := range lives {
-		l.idleMiB = append(l.idleMiB, treeMiB(l.program.Process.Pid))
-	}
+	check(ctx.Err())
+}
+
+func (t turns) timeEdit(ctx context.Context, l *life, round int) {
+	l.spent() // what an idle operator has used is not the edit's
+	l.logged = len(l.program.Log())
+	check(t.client.Patch(ctx, l.object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, t.edit, round))))
+	t.await(ctx, l)
+	l.editCPU = append(l.editCPU, l.spent())
+	l.idleMiB = append(l.idleMiB, treeMiB(l.program.Process.Pid))
 }
 
 func (t turns) start(ctx context.Context, r *rival) *life {
@@ -152,8 +176,10 @@ func (t turns) start(ctx context.Context, r *rival) *life {
 func (t turns) await(ctx context.Context, l *life) {
 	var log string
 	hasExited := false
-	until(ctx, 50*time.Millisecond, func() bool {
-		t.kubelet.runWorkloads(ctx, l.object.GetNamespace())
+	until(ctx, 100*time.Millisecond, func() bool {
+		if t.waitsForPods {
+			t.kubelet.runWorkloads(ctx, l.object.GetNamespace())
+		}
 		_, isAlive := testcluster.Inspect(l.program.Process.Pid)
 		log, hasExited = l.program.Log()[l.logged:], !isAlive
 		return hasExited || strings.Contains(log, `"Run ended"`)

@@ -39,10 +39,9 @@ def read_faster() -> None:
 
 
 def copy_faster() -> None:
-    steps = (
-        "AnsibleError RecursionError RuntimeError Sentinel __class__ fattributes getattr hasattr setattr shallowcopy"
-    )
-    patching.expect_only(_copy_by_ansible, " ".join([steps, *STATE]))
+    errors = "AnsibleError RecursionError RuntimeError"
+    steps = "Sentinel __class__ fattributes getattr hasattr setattr shallowcopy"
+    patching.expect_only(_copy_by_ansible, " ".join([errors, steps, *STATE]))
     base.FieldAttributeBase.copy = _copy
 
 
