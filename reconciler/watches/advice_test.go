@@ -21,7 +21,7 @@ func TestCheckWarnsOfTheManifestsAndRunsNothing(t *testing.T) {
 		"watches.yaml": `
 - {group: x.io, version: v1, kind: Site, role: r, allowAnsibleVars: [ansible_mine], finalizer: {name: x.io/f, role: r}}
 - {group: x.io, version: v2, kind: Site, role: r, snakeCaseParameters: false, manageStatus: false}`,
-		"roles/r/tasks/main.yml": "- command: touch {{ role_path }}/ran",
+		"roles/r/tasks/main.yml": "- {command: 'touch {{ role_path }}/ran', register: size}",
 		"config/crd/bases/site.yaml": `kind: CustomResourceDefinition
 spec:
   group: x.io
@@ -37,7 +37,8 @@ spec:
 	var log string
 	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { log += line + "\n" }, funcr.Options{}))
 	tc.Must(t, watches.Check(ctx, filepath.Join(dir, "watches.yaml"), project))
-	tc.Contains(t, log, "spec.ansibleHost", "spec.ansible_user", "allowAnsibleVars", "['sites'], verbs: [patch]", "sites/status", "['events']")
+	tc.Contains(t, log, "spec.ansibleHost", "spec.ansible_user", "allowAnsibleVars", "['sites'], verbs: [patch]", "sites/status", "['events']",
+		"the role's own variables of the same name: spec.size.")
 	tc.Equal(t, []int{strings.Count(log, "Site: spec."), strings.Count(log, "subresource is missing")}, []int{2, 1})
 	if _, err := os.Stat(filepath.Join(dir, "roles/r/ran")); err == nil {
 		t.Error("the role has run")

@@ -5,6 +5,7 @@
 package watches
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -73,9 +74,9 @@ func Load(ctx context.Context, path string, project *ansible.Project, defaults D
 // Check reports what [Load] would, and what [ansible.Project.Check] finds in the roles and playbooks. It needs no cluster.
 // Where Operator SDK's config/ folder, Dockerfile or requirements.yml lie beside the file, it logs warnings about them:
 // spec keys that would be withheld, a missing status subresource, missing RBAC rules, and parts that are too old.
+// It also lists the names that both a role and a spec can give a value.
 func Check(ctx context.Context, path string, project *ansible.Project) error {
 	entries, err := read(ctx, path, project)
-	advise(ctx, path, entries)
 	var plays []*ansible.Play
 	for _, e := range entries {
 		for _, play := range []*ansible.Play{e.play, e.cleanup} {
@@ -84,7 +85,10 @@ func Check(ctx context.Context, path string, project *ansible.Project) error {
 			}
 		}
 	}
-	return errors.Join(err, project.Check(ctx, plays...))
+	variables, unlisted := project.OwnVariables(ctx, plays...)
+	advise(ctx, path, entries, variables)
+	// Whatever keeps the variables from being listed also fails the check, which says it better.
+	return errors.Join(err, cmp.Or(project.Check(ctx, plays...), unlisted))
 }
 
 // Register adds the watch's controller to a manager.

@@ -32,9 +32,7 @@ func (p *Project) Check(ctx context.Context, plays ...*Play) error {
 			p.logSlowPath(ctx, found.playbook, 1,
 				"kubernetes.core or operator_sdk.util is in collections/ beside it, so it runs on the process engine")
 		}
-		targets = append(targets, map[string]string{
-			"playbook": found.playbook, "role": found.role, "rolesPath": p.rolesPath(found),
-		})
+		targets = append(targets, p.target(found))
 	}
 	var report struct{ Problems, Warnings, Slow []*SourceError }
 	err := p.helper(ctx, "check", map[string]any{"targets": targets, "warm": p.warm != nil}, &report)
@@ -54,6 +52,34 @@ func (p *Project) Check(ctx context.Context, plays ...*Play) error {
 		errs = append(errs, problem)
 	}
 	return errors.Join(errs...)
+}
+
+// OwnVariables returns the names of the variables that each play sets itself: in vars/, with set_fact or
+// register, and in any other way that ranks above a role's defaults. An undeclared key of a spec loses to those,
+// and a declared one overrides them. It reads what [Project.Check] reads, and leaves any fault there for it to report.
+func (p *Project) OwnVariables(ctx context.Context, plays ...*Play) (map[*Play][]string, error) {
+	targets := []map[string]string{}
+	for _, play := range plays {
+		found, err := play.locate()
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, p.target(found))
+	}
+	var names [][]string
+	if err := p.helper(ctx, "names", map[string]any{"targets": targets}, &names); err != nil {
+		return nil, err
+	}
+	byPlay := map[*Play][]string{}
+	for i, play := range plays {
+		byPlay[play] = names[i]
+	}
+	return byPlay, nil
+}
+
+// target is a play as the Python helpers take it.
+func (p *Project) target(s source) map[string]string {
+	return map[string]string{"playbook": s.playbook, "role": s.role, "rolesPath": p.rolesPath(s)}
 }
 
 func (p *Project) logSlowPath(ctx context.Context, file string, line int, reason string) {

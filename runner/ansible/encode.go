@@ -110,9 +110,12 @@ func (e *encoder) entries(in map[string]any, rename func(string) string) iter.Se
 			}
 			e.path = append(e.path, key)
 			if _, spelledSo := in[name]; name != key && (taken[name] || spelledSo && rename(name) == name) {
-				e.warnOfClash(name)
-			} else if taken[name] = true; !yield(name, in[key]) {
-				return
+				e.warnOfClash(e.place, name)
+			} else {
+				taken[name] = true
+				if !yield(name, in[key]) {
+					return
+				}
 			}
 			e.path = e.path[:len(e.path)-1]
 		}
@@ -191,11 +194,12 @@ func (e *encoder) refuse(key, reason string) {
 	}
 }
 
-func (e *encoder) warnOfClash(name string) {
+// warnOfClash asks for the place only if there is room for a warning, since a place can be long.
+func (e *encoder) warnOfClash(place func() string, name string) {
 	if len(e.warnings) < maxNotes {
 		e.warnings = append(e.warnings, fmt.Sprintf(
 			"%s is left out, since another key also becomes the variable %s: remove one of them",
-			short(e.place()), short(name)))
+			short(place()), short(name)))
 	}
 }
 

@@ -99,7 +99,14 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 		}
 		defer remove()
 	}
-	args, err := p.prepare(ctx, req, source, workspace, inventoryFile)
+	vars, err := p.variables(ctx, req)
+	if err != nil {
+		return runner.Result{}, err
+	}
+	for _, warning := range vars.warnings {
+		subprocess.Emit(ctx, req, events.Warning{Message: warning})
+	}
+	args, err := p.prepare(ctx, req, vars.layers, source, workspace, inventoryFile)
 	if err != nil {
 		return runner.Result{}, err
 	}
@@ -115,6 +122,9 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 		err = failure.Explain(progress.verdict(ctx, outcome))
 	}
 	project.discovery.collect(workspace, err == nil)
+	if warning := vars.spec.lossWarning(progress.lostKeys); warning != "" {
+		subprocess.Emit(ctx, req, events.Warning{Message: warning})
+	}
 
 	res := outcome.Reply.Result()
 	res.Summary = progress.summary
@@ -135,17 +145,11 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 func (p *Play) prepare(
 	ctx context.Context,
 	req runner.Request,
+	layers []layer,
 	source source,
 	w *subprocess.Workspace,
 	inventoryFile string,
 ) ([]string, error) {
-	layers, warnings, err := p.variables(req)
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range warnings {
-		subprocess.Emit(ctx, req, events.Warning{Message: warning})
-	}
 	inputs, err := p.inputs(ctx, req)
 	if err != nil {
 		return nil, err

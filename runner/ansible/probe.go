@@ -32,7 +32,7 @@ type installation struct {
 
 	Version, InterpreterPath                             string
 	RolesPath, CollectionsPath, ModulePath, CallbackPath []string
-	SysPath, Inventory                                   []string
+	VarsPath, SysPath, Inventory                         []string
 	StdoutCallback, Interpreter                          string
 	// Util is the folder of the user's own operator_sdk.util.
 	Util string

@@ -19,8 +19,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/playloop-io/playloop/runner/ansible/internal/declared"
 	"github.com/playloop-io/playloop/runner/internal/subprocess"
 )
 
@@ -67,6 +69,7 @@ type Project struct {
 
 	knownSSHArgs atomic.Pointer[string]
 	discovery    discoveryCache
+	schemas      *declared.Schemas
 	engine       engineGauge
 	unhealthy    atomic.Bool // as Healthz last found it
 
@@ -82,6 +85,7 @@ var errClosed = errors.New("the Ansible project is closed")
 // Open also removes the temporary files that a killed operator has left.
 func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 	p := &Project{args: cfg.Args, env: append(os.Environ(), cfg.Env...), embedded: cfg.FS != nil}
+	p.schemas = declared.NewSchemas(clock.RealClock{})
 	if p.scratch, err = newScratch(log.FromContext(ctx)); err != nil {
 		return nil, err
 	}
@@ -166,6 +170,7 @@ func (p *Project) extendPaths() {
 		With("ANSIBLE_LIBRARY", pathList(p.ansible.ModulePath, filepath.Join(util, "plugins", "modules"))).
 		// for the short names
 		With("ANSIBLE_CALLBACK_PLUGINS", pathList(p.ansible.CallbackPath, p.python("callbacks"))).
+		With("ANSIBLE_VARS_PLUGINS", pathList(p.ansible.VarsPath, p.python("vars"))).
 		With("ANSIBLE_STDOUT_CALLBACK", "playloop_quiet").
 		With("PLAYLOOP_EVENTS", "1")
 }

@@ -25,7 +25,7 @@ var subsets = map[string][]func(*testing.T){
 		TestFailureForEachWrongArgumentOfTheResult,
 
 		TestVerdicts, TestVerdictOfRequeueAfter, TestVerdictsAfterEachWayToRecover, TestVerdictAndResultThatARoleGives,
-		TestAFailureLosesNoHandler,
+		TestAFailureLosesNoHandler, TestAnUndeclaredKeyHasItsRankWhereverAVariableIsRead,
 		TestWhatCutsAPlayShort,
 
 		TestShortcutsChangeNoResult, TestCompiledTemplatesFollowTheProjectsPlugins, TestCheckAcceptsWhateverRuns,
@@ -33,6 +33,7 @@ var subsets = map[string][]func(*testing.T){
 	},
 	"process-engine": {
 		TestTextIsNeverEvaluated, TestCancellingEndsTheWholeTreeAndNamesTheTask, TestEventsArriveWhileThePlayRuns,
+		TestAnUndeclaredKeyHasItsRankWhereverAVariableIsRead,
 	},
 }
 

@@ -33,6 +33,8 @@ type progress struct {
 	// recovered is the last failure that was rescued or cleared.
 	recovered *events.TaskFinished
 	gaps      subprocess.Gaps
+	// lostKeys are the variables of undeclared keys that have lost to another variable.
+	lostKeys []string
 }
 
 func (p *progress) inspect(event events.Event) events.Event {
@@ -59,6 +61,10 @@ func (p *progress) inspect(event events.Event) events.Event {
 		if p.noteGap(event) {
 			return nil
 		}
+		if event.Type == "keysLost" {
+			p.noteLostKeys(event.Raw)
+			return nil
+		}
 		if event.Type == "errorsCleared" {
 			p.clear(event.Raw)
 			return nil
@@ -81,6 +87,12 @@ func (p *progress) note(task events.TaskFinished) {
 			p.failed = append(p.failed, task)
 		}
 	}
+}
+
+func (p *progress) noteLostKeys(event []byte) {
+	var lost struct{ Names []string }
+	_ = json.Unmarshal(event, &lost) // it is only for a warning
+	p.lostKeys = append(p.lostKeys, lost.Names...)
 }
 
 // clear follows "meta: clear_host_errors".

@@ -24,6 +24,8 @@ func definitionOf(kind schema.GroupVersionKind, crds []manifest) *manifest {
 func (p *project) checkKind(w Watch, crds, samples []manifest) {
 	if definition := definitionOf(w.Kind, crds); definition != nil {
 		p.checkDefinition(w, definition)
+	} else if !w.isBuiltIn() {
+		p.adviseOfUndeclared(w, crdFolder+" has no CRD to compare with", w.reachableVariables())
 	}
 	for _, sample := range samples { // the scaffold's own schema lists no keys
 		var spec map[string]any
@@ -53,6 +55,7 @@ func (p *project) checkDefinition(w Watch, m *manifest) {
 	}
 	if version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
 		p.checkKeys(w, m.file, slices.Sorted(maps.Keys(version.Schema.OpenAPIV3Schema.Properties["spec"].Properties)))
+		p.checkVariables(w, m.file, version.Schema.OpenAPIV3Schema)
 	}
 }
 

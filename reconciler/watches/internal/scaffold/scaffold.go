@@ -20,7 +20,11 @@ type Watch struct {
 	// These two decide which keys of the spec reach the role.
 	KeepCase         bool
 	AllowAnsibleVars []string
+	// OwnVariables are those that the role and its cleanup set themselves.
+	OwnVariables []string
 }
+
+const crdFolder = "config/crd/bases"
 
 type project struct {
 	dir    string
@@ -31,7 +35,7 @@ type project struct {
 func Advise(dir string, watches []Watch) []string {
 	p := &project{dir: dir}
 	p.checkAge()
-	crds, _ := p.manifests("config/crd/bases")
+	crds, _ := p.manifests(crdFolder)
 	samples, _ := (&project{dir: dir}).manifests("config/samples") // nothing depends on one that cannot be read
 	for _, w := range watches {
 		p.checkKind(w, crds, samples)

@@ -57,6 +57,10 @@ func deployment(container string) string {
 	return "kind: Deployment\nspec: {template: {spec: {serviceAccountName: manager, containers: [" + container + "]}}}"
 }
 
+func setting(variables ...string) func(*scaffold.Watch) {
+	return func(w *scaffold.Watch) { w.OwnVariables = variables }
+}
+
 func TestAdvice(t *testing.T) {
 	edit := func(text, old, with string) string { return strings.Replace(text, old, with, 1) }
 	noEvents, noPatch := edit(role, "[events]", "[]"), edit(role, "update, patch", "update")
@@ -76,6 +80,19 @@ func TestAdvice(t *testing.T) {
 			files: files{crdFile: edit(crd, "size", "ansibleOdd"), "config/samples/m.yaml": "{apiVersion: x.io/v1, kind: Mouse, spec: {ansibleOdd: 1, size: 1}}"},
 			want:  []string{crdFile + ": Mouse: spec.ansibleOdd is withheld", "config/samples/m.yaml: Mouse: spec.ansibleOdd is withheld"},
 		},
+
+		"own variables, and a closed spec": {watch: setting("registry")},
+		"and a spec that takes any key": {
+			files: files{crdFile: edit(crd, "{spec: {", "{spec: {x-kubernetes-preserve-unknown-fields: true, ")},
+			watch: setting("size", "registry", "database", "registry", "camelCase", "ansible_user"),
+			want:  []string{"override the role's own variables of the same name: spec.size. Rename", "name: database, registry. Declare"},
+		},
+		"and an object that takes any": {
+			files: files{crdFile: edit(crd, "properties: {spec: {properties: {size: {}}}}", "x-kubernetes-preserve-unknown-fields: true")},
+			watch: setting("size"), want: []string{"name: size. Declare"},
+		},
+		"and a field in camel case": {files: files{crdFile: edit(crd, "size", "maxSize")}, watch: setting("max_size"), want: []string{"spec.maxSize"}},
+		"and no CRD":                {files: files{crdFile: ""}, watch: setting("size"), want: []string{"name: size. Declare"}},
 
 		"update is not patch": {files: files{roleFile: noPatch}, want: []string{"{apiGroups: ['x.io'], resources: ['mice/status'], verbs: [patch]}"}},
 		"a finalizer": {

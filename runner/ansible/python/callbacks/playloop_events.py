@@ -23,6 +23,7 @@ try:
     from playloop.callback.internals import hosts_cleared_by, is_in_rescued_block, parts, queue_manager, short_name
     from playloop.callback.text import MAX_LABEL, MAX_MESSAGE, as_text, cut, plain
     from playloop.callback.variables import distrust_hostvars, offer_meta
+    from playloop.ranks import losers
 finally:
     del sys.path[0]
 
@@ -52,6 +53,7 @@ class CallbackModule(CallbackBase):
         self._requeue: float | None = None
         self._visits: Counter[str] = Counter()
         self._ending: str | None = None
+        self._losers: frozenset[str] = frozenset()
         if not self.disabled:
             os.set_inheritable(EVENTS_FD, False)
             offer_meta()
@@ -81,11 +83,18 @@ class CallbackModule(CallbackBase):
 
     def _begin(self, task: Any) -> None:
         self._confirm_meta()
+        self._report_losers()
         self._cleared = hosts_cleared_by(task)
         if is_ending(task):
             self._ending = str(task.get_path())
             self._visits[self._ending] += 1
         self._send("taskStarted", task=describe(task))
+
+    def _report_losers(self) -> None:
+        so_far = losers(queue_manager()._variable_manager)
+        if so_far != self._losers:
+            self._send("keysLost", names=sorted(so_far - self._losers))
+        self._losers = so_far
 
     def _confirm_meta(self) -> None:
         """A meta task reports only that it was skipped, so its effect is certain once something else begins."""
@@ -165,6 +174,7 @@ class CallbackModule(CallbackBase):
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._cleared = []  # Ansible's verdict already stands
         self._confirm_meta()
+        self._report_losers()
         hosts = {host: stats.summarize(host) for host in stats.processed}
         self._send("summary", hosts={h: {ours: n[theirs] for ours, theirs in COUNTS.items()} for h, n in hosts.items()})
         outputs: dict[str, Any] = {}

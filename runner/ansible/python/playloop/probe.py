@@ -31,6 +31,7 @@ def main(needs: dict[str, Any]) -> None:
         "sysPath": sys.path,
         "modulePath": C.DEFAULT_MODULE_PATH,
         "callbackPath": C.DEFAULT_CALLBACK_PLUGIN_PATH,
+        "varsPath": C.DEFAULT_VARS_PLUGIN_PATH,
         "stdoutCallback": C.DEFAULT_STDOUT_CALLBACK,
         "inventory": inventory if str(origin).startswith("env") else [],
         "interpreter": C.config.get_config_value("INTERPRETER_PYTHON"),

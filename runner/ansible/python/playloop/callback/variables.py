@@ -1,4 +1,4 @@
-"""Changes how Ansible looks up variables. A callback is the only code of ours that both engines load."""
+"""Changes how Ansible looks up variables. It is done from the callback, which both engines load."""
 
 from __future__ import annotations
 

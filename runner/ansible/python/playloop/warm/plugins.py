@@ -20,7 +20,7 @@ BUILT_IN = os.path.dirname(loader.__file__) + os.sep
 OURS = str(Path(__file__).resolve().parents[2]) + os.sep
 LOADERS = [plugins for _, plugins in loader.get_all_plugin_loaders()]
 # The operator puts one folder of ours last on these paths.
-EXTENDED = (loader.module_loader, loader.callback_loader)
+EXTENDED = (loader.module_loader, loader.callback_loader, loader.vars_loader)
 
 # Modules that are imported here only because a parent or a task did so, where ansible-playbook would have none.
 borrowed: set[str] = set()
