@@ -34,7 +34,8 @@ func issueCertificate(ctx context.Context, site *SecureSite, req runner.Request)
 		if err == nil && pair.Leaf.VerifyHostname(site.Spec.Host) == nil && time.Until(pair.Leaf.NotAfter) > renewBefore {
 			return nil
 		}
-		if secret.Data, err = selfSigned(site.Spec.Host, lifetime); err == nil {
+		secret.Data, err = selfSigned(site.Spec.Host, lifetime)
+		if err == nil {
 			pair, err = keyPair(secret)
 		}
 		return err

@@ -58,11 +58,13 @@ func Edit(
 	err := retry.RetryOnConflict(patience, func() (err error) {
 		if given {
 			given = false
-			if err = try(raw, false); !apierrors.IsConflict(err) {
+			err = try(raw, false)
+			if !apierrors.IsConflict(err) {
 				return err
 			}
 		}
-		if raw, err = Get(ctx, c, obj); err != nil {
+		raw, err = Get(ctx, c, obj)
+		if err != nil {
 			return err
 		}
 		return try(raw, true)

@@ -48,7 +48,8 @@ func (a annotated) Run(ctx context.Context, req runner.Request) (runner.Result, 
 
 func periodOf(obj client.Object) (period time.Duration, set bool, err error) {
 	value, set := obj.GetAnnotations()[periodAnnotation]
-	if period, err = time.ParseDuration(value); set && err != nil {
+	period, err = time.ParseDuration(value)
+	if set && err != nil {
 		return 0, true, fmt.Errorf(
 			"the annotation %s cannot be %.80q: write a duration such as 30s or 5m, or 0s for never",
 			periodAnnotation,

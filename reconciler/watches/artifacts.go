@@ -88,7 +88,8 @@ func saveArtifacts(req runner.Request, files map[string][]byte, keep int) error 
 // makeFolders tries again, since a run that ends removes the empty folders above its inventory, which are the same.
 func makeFolders(root *os.Root, dir string) (err error) {
 	for range 100 {
-		if err = root.MkdirAll(dir, 0o700); !errors.Is(err, fs.ErrNotExist) {
+		err = root.MkdirAll(dir, 0o700)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -75,7 +75,7 @@ func (e *entry) decode(item json.RawMessage) {
 // decodeMapping goes key by key, where encoding/json would stop at the first problem and pass over a misspelling.
 func (e *entry) decodeMapping(mapping json.RawMessage, into reflect.Value, prefix string) {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(mapping, &fields) != nil {
+	if err := json.Unmarshal(mapping, &fields); err != nil {
 		e.problem(prefix, "%s is not a mapping: write its keys on indented lines, as key: value", mapping)
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -146,7 +146,8 @@ func (e *entry) validate(project *ansible.Project) {
 	}
 	e.play = e.find(project, "", e.Playbook, e.Role)
 	var err error
-	if e.selector, err = metav1.LabelSelectorAsSelector(&e.Selector); err != nil {
+	e.selector, err = metav1.LabelSelectorAsSelector(&e.Selector)
+	if err != nil {
 		e.problem("selector", "the selector is invalid: %v", err)
 	}
 

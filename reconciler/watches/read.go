@@ -37,7 +37,8 @@ func read(ctx context.Context, path string, project *ansible.Project) ([]*entry,
 	} else if err != nil {
 		return nil, fmt.Errorf("%s is not valid YAML: %w", path, err)
 	}
-	if more := (yamlnodes.Node{}); documents.Decode(&more) == nil && more.Content[0].Tag != "!!null" {
+	var more yamlnodes.Node
+	if err := documents.Decode(&more); err == nil && more.Content[0].Tag != "!!null" {
 		log.FromContext(ctx).
 			Info("Only the first YAML document is read: remove the --- to use what follows it", "file", path, "line", more.Line)
 	}
@@ -47,7 +48,7 @@ func read(ctx context.Context, path string, project *ansible.Project) ([]*entry,
 	}
 	var items []json.RawMessage
 	list := document.Content[0]
-	if json.Unmarshal(asJSON, &items) != nil || len(items) != len(list.Content) {
+	if err := json.Unmarshal(asJSON, &items); err != nil || len(items) != len(list.Content) {
 		return nil, fmt.Errorf(`%s:%d: the file must be a list: begin each entry with "- version:"`, path, list.Line)
 	}
 
@@ -89,7 +90,8 @@ func readText(path string) ([]byte, error) {
 	if len(content) > maxFile {
 		return nil, fmt.Errorf("%s is over the limit of 1 MiB: move large vars into the roles", path)
 	}
-	if content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content); err != nil {
+	content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
 		return nil, fmt.Errorf("%s: save it as UTF-8: %w", path, err)
 	}
 	return []byte(os.Expand(string(content), func(name string) string {

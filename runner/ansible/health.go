@@ -18,7 +18,8 @@ import (
 // A full disk does not fail it, as a restart would not help, and nor does a fallback to the process engine.
 func (p *Project) Healthz(*http.Request) error {
 	err := p.unmendable()
-	if wasFailing := p.unhealthy.Swap(err != nil); err != nil && !wasFailing {
+	wasFailing := p.unhealthy.Swap(err != nil)
+	if err != nil && !wasFailing {
 		log.FromContext(p.ctx).Error(err, "The Ansible project cannot mend itself, and fails its health check")
 	}
 	return err

@@ -93,7 +93,8 @@ func (p *parent) live(ctx context.Context, project *Project, thorough bool, serv
 	if err == nil {
 		p.control = control
 		serving(patches)
-		if p.silent = fallsSilent(control); p.silent {
+		p.silent = fallsSilent(control)
+		if p.silent {
 			err = errSilent
 		}
 	}
@@ -126,7 +127,8 @@ func (p *Project) describeParent(dir, logFile string, thorough bool) (supervise.
 		Files: []*os.File{stdin, output, output, far}, Scratch: p.scratch.path,
 	}
 	if err := cmp.Or(stdinErr, outputErr, socketErr, os.WriteFile(hosts, inventory, 0o600)); err != nil {
-		if process.CloseFiles(); control != nil {
+		process.CloseFiles()
+		if control != nil {
 			_ = control.Close()
 		}
 		return process, nil, err
@@ -233,7 +235,9 @@ func (p *parent) offer(ctx context.Context, files []*os.File) (*net.UnixConn, er
 	}
 	if err == nil {
 		stop := context.AfterFunc(ctx, func() { _ = lifeline.Close() })
-		if _, err = lifeline.Read(make([]byte, 1)); !stop() {
+		_, err = lifeline.Read(make([]byte, 1))
+		wasInterrupted := !stop()
+		if wasInterrupted {
 			err = context.Cause(ctx)
 		} else if err != nil {
 			err = errNotTaken

@@ -50,13 +50,15 @@ var (
 )
 
 func (p *Project) probe(ctx context.Context, cfg Config) (found installation, err error) {
-	if found.executable, err = exec.LookPath(cmp.Or(cfg.Executable, "ansible-playbook")); err != nil {
+	found.executable, err = exec.LookPath(cmp.Or(cfg.Executable, "ansible-playbook"))
+	if err != nil {
 		return found, fmt.Errorf(
 			"no Ansible is installed: run `pip install ansible-core`, or set ansible.Config.Executable: %w",
 			err,
 		)
 	}
-	if found.executable, err = filepath.Abs(found.executable); err != nil {
+	found.executable, err = filepath.Abs(found.executable)
+	if err != nil {
 		return found, err
 	}
 	p.env = p.env.With("ANSIBLE_LOCAL_TEMP", p.scratch.path).
@@ -68,13 +70,15 @@ func (p *Project) probe(ctx context.Context, cfg Config) (found installation, er
 	// To ask Ansible for its Python takes a sixth of the start-up. If the short way fails, the long one says why.
 	script, _ := os.ReadFile(found.executable)
 	if m := pipsScript.FindSubmatch(script); m != nil {
-		if found.python = string(m[1]); configure() == nil {
+		found.python = string(m[1])
+		if err := configure(); err == nil {
 			found.python = found.InterpreterPath // the script may name it by another path
 			_, _ = fmt.Sscanf(found.Version, "2.%d", &found.minor)
 		}
 	}
 	if found.minor < oldestMinor {
-		if found.minor, found.python, err = p.askVersion(ctx, found.executable); err != nil {
+		found.minor, found.python, err = p.askVersion(ctx, found.executable)
+		if err != nil {
 			return found, err
 		}
 		if err := configure(); err != nil {

@@ -86,7 +86,8 @@ var errClosed = errors.New("the Ansible project is closed")
 func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 	p := &Project{args: cfg.Args, env: append(os.Environ(), cfg.Env...), embedded: cfg.FS != nil}
 	p.schemas = declared.NewSchemas(clock.RealClock{})
-	if p.scratch, err = newScratch(log.FromContext(ctx)); err != nil {
+	p.scratch, err = newScratch(log.FromContext(ctx))
+	if err != nil {
 		return nil, err
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -98,7 +99,8 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 	if err := p.unpack(cfg); err != nil {
 		return nil, err
 	}
-	if p.ansible, err = p.probe(ctx, cfg); err != nil {
+	p.ansible, err = p.probe(ctx, cfg)
+	if err != nil {
 		return nil, err
 	}
 	p.extendPaths()
@@ -142,12 +144,14 @@ func (p *Project) unpack(cfg Config) (err error) {
 		if cfg.Dir != "" {
 			return errors.New("ansible.Config has both Dir and FS: set one")
 		}
-		if p.dir, err = p.scratch.unpack("project", cfg.FS); err != nil {
+		p.dir, err = p.scratch.unpack("project", cfg.FS)
+		if err != nil {
 			return fmt.Errorf("copying ansible.Config.FS to the temporary folder: %w", err)
 		}
 		return nil
 	}
-	if p.dir, err = filepath.Abs(cfg.Dir); err != nil {
+	p.dir, err = filepath.Abs(cfg.Dir)
+	if err != nil {
 		return err
 	}
 	if _, err := os.ReadDir(p.dir); err != nil {

@@ -58,7 +58,8 @@ func (p *progress) inspect(event events.Event) events.Event {
 	case events.Summary:
 		p.summary, p.running = event, nil
 	case events.Unknown:
-		if p.noteGap(event) {
+		isGap := p.noteGap(event)
+		if isGap {
 			return nil
 		}
 		if event.Type == "keysLost" {

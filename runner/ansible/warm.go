@@ -166,7 +166,8 @@ func (e *warmEngine) noteStart(err error) {
 	switch {
 	case err == nil:
 		e.failedStarts = 0
-		if project.engine.set(Warm); wasFailing {
+		project.engine.set(Warm)
+		if wasFailing {
 			log.FromContext(project.ctx).Info("The warm engine serves again")
 		}
 	case wasFailing:

@@ -15,7 +15,8 @@ import (
 const audited = "audited"
 
 func (c *Cluster) configureAudit() (err error) {
-	if c.auditDir, err = os.MkdirTemp("", "audit"); err != nil {
+	c.auditDir, err = os.MkdirTemp("", "audit")
+	if err != nil {
 		return err
 	}
 	policy := filepath.Join(c.auditDir, "policy")
@@ -53,7 +54,8 @@ func (c *Cluster) Writes(t testing.TB, user string) (writes []string, dryRuns in
 			ObjectRef               struct{ Resource, Subresource string }
 			RequestObject           json.RawMessage
 		}
-		if json.Unmarshal(line, &e) != nil || e.User.Username != user { // the last may be half written
+		err := json.Unmarshal(line, &e) // the last may be half written
+		if err != nil || e.User.Username != user {
 			continue
 		}
 		isRead := e.Verb == "list" || e.Verb == "watch" ||

@@ -38,7 +38,8 @@ type Cluster struct {
 func Start(opts Options) (_ *Cluster, err error) {
 	paths := map[string]string{}
 	for _, name := range []string{"etcd", "kube-apiserver", "kubectl", "kube-controller-manager"} {
-		if paths[name], err = exec.LookPath(name); err != nil {
+		paths[name], err = exec.LookPath(name)
+		if err != nil {
 			return nil, fmt.Errorf("%w: run this through make, which installs it", err)
 		}
 	}
@@ -69,7 +70,8 @@ func Start(opts Options) (_ *Cluster, err error) {
 			return nil, err
 		}
 	}
-	if c.Config, err = c.env.Start(); err != nil {
+	c.Config, err = c.env.Start()
+	if err != nil {
 		return nil, err
 	}
 	c.Config.QPS = -1

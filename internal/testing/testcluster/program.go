@@ -70,7 +70,8 @@ func (c *Cluster) Run(t testing.TB, dir string, env []string, args ...string) *P
 		args...)
 	Must(t, err)
 	t.Cleanup(func() {
-		if p.Stop(syscall.SIGKILL); t.Failed() {
+		p.Stop(syscall.SIGKILL)
+		if t.Failed() {
 			log := p.Log()
 			t.Logf("the log of %v ends:\n%s", args, log[max(0, len(log)-6000):])
 		}

@@ -67,7 +67,8 @@ func NeedsTools(t testing.TB) {
 
 // ExamplesNeedTools does the same for a package's examples, which cannot skip themselves. It is for TestMain.
 func ExamplesNeedTools() {
-	if flag.Parse(); testing.Short() && flag.Lookup("test.skip").Value.String() == "" {
+	flag.Parse()
+	if testing.Short() && flag.Lookup("test.skip").Value.String() == "" {
 		_ = flag.Set("test.skip", "^Example") // the pattern is valid
 	}
 }

@@ -209,7 +209,8 @@ func playBare(dir string, env []string, banner string, into *figures) {
 	env = append(env, "ANSIBLE_COLLECTIONS_PATH="+must(filepath.Abs("runner/ansible/python/bundled")))
 	play := must(testcluster.Launch(dir, workload, env, "ansible-playbook", "bare.yml",
 		fmt.Sprintf(`--extra-vars={"banner": %q, "ansible_operator_meta": {"name": "one", "namespace": "default"}}`, banner)))
-	if <-play.Exited; !play.ProcessState.Success() {
+	<-play.Exited
+	if !play.ProcessState.Success() {
 		panic(play.Log())
 	}
 	into.seconds = append(into.seconds, time.Since(start).Seconds())

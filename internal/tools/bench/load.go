@@ -115,7 +115,8 @@ func compareLoad(ctx context.Context, dir string) {
 					"%-13s %8d %9.1f %10.1f %9.1f %8.0f %12.2f\n",
 					kind, objects, seconds, float64(objects)/seconds, heap, writes, byHand/seconds,
 				)
-				if operator.Stop(syscall.SIGKILL); kind == "playloop" && objects == 1000 {
+				operator.Stop(syscall.SIGKILL)
+				if kind == "playloop" && objects == 1000 {
 					t.restart(ctx)
 				}
 			}()

@@ -87,7 +87,8 @@ func publish(ctx context.Context, site *webv1.Website, req runner.Request) (runn
 	}
 	if site.Spec.Content == "secret" {
 		secret := &corev1.Secret{ObjectMeta: pageOf(site).ObjectMeta, Data: map[string][]byte{"data": make([]byte, 100<<10)}}
-		if err = c.Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{}); err != nil {
+		err = c.Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{})
+		if err != nil {
 			err = c.Create(ctx, secret)
 		}
 		return runner.Result{}, err

@@ -41,7 +41,8 @@ func NewFolder(parent string) (*Folder, error) {
 	}
 	_ = os.MkdirAll(parent, 0o700) // a cleaner may have taken it; the next step reports a failure
 	f := &Folder{}
-	if f.Path, err = os.MkdirTemp(parent, folderPrefix); err != nil {
+	f.Path, err = os.MkdirTemp(parent, folderPrefix)
+	if err != nil {
 		return nil, TempError(err)
 	}
 	f.owner, _ = ownerOfFolder(f.Path)
@@ -87,7 +88,8 @@ func (f *Folder) takeLock() error {
 	if err != nil {
 		return TempError(err)
 	}
-	if !tryLock(lock) { // on a file system without locks, the folder is never taken for abandoned
+	locked := tryLock(lock)
+	if !locked { // on a file system without locks, the folder is never taken for abandoned
 		_ = lock.Close()
 		_ = os.Remove(lock.Name())
 		return nil
@@ -134,7 +136,8 @@ func removeIfAbandoned(dir string) {
 		return
 	}
 	defer lock.Close()
-	if tryLock(lock) && isAt(lock, path) { // a live owner may have just put a new lock in its place
+	locked := tryLock(lock)
+	if locked && isAt(lock, path) { // a live owner may have just put a new lock in its place
 		removeLockLast(dir)
 	}
 }
@@ -155,7 +158,7 @@ func removeLockLast(dir string) {
 
 // removeAll also removes folders that a run has made read-only.
 func removeAll(root string) error {
-	if os.RemoveAll(root) == nil {
+	if err := os.RemoveAll(root); err == nil {
 		return nil
 	}
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {

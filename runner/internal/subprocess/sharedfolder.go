@@ -31,7 +31,8 @@ func JoinFolder(names ...string) (*SharedFolder, error) {
 	}
 	f := &SharedFolder{Path: filepath.Join(temp, filepath.Join(names...)), temp: temp}
 	for range maxJoins {
-		if err = f.join(names); !errors.Is(err, fs.ErrNotExist) {
+		err = f.join(names)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
@@ -49,10 +50,12 @@ func (f *SharedFolder) join(names []string) (err error) {
 	if len(entries) == 0 {
 		flags |= os.O_CREATE
 	}
-	if f.lock, err = os.OpenFile(path, flags, 0o600); err != nil {
+	f.lock, err = os.OpenFile(path, flags, 0o600)
+	if err != nil {
 		return fmt.Errorf("%s is another program's: %w", f.Path, err)
 	}
-	if err = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_SH); err == nil && !isAt(f.lock, path) {
+	err = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_SH)
+	if err == nil && !isAt(f.lock, path) {
 		err = fs.ErrNotExist
 	}
 	if err == nil { // only now can no folder on the way be removed, and its name be taken

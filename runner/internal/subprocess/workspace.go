@@ -34,7 +34,8 @@ func NewWorkspace(req runner.Request, parent string, env Env) (*Workspace, error
 	var kubeconfig []byte
 	if req.Cluster != nil {
 		var err error
-		if kubeconfig, err = req.Kubeconfig(); err != nil {
+		kubeconfig, err = req.Kubeconfig()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -31,7 +31,7 @@ func killDescendants(int) {
 		}
 		var killed []int
 		for _, pid := range children() {
-			if syscall.Kill(pid, syscall.SIGKILL) == nil {
+			if err := syscall.Kill(pid, syscall.SIGKILL); err == nil {
 				killed = append(killed, pid)
 			}
 		}

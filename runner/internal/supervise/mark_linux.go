@@ -51,7 +51,10 @@ func killMarked(mark uint64) {
 func killIfMarked(pid int, mark uint64) bool {
 	process, _ := os.FindProcess(pid) // a handle, so that the signal cannot reach a later process of that number
 	defer func() { _ = process.Release() }()
-	if !isMarked(pid, mark) || process.Kill() != nil {
+	if !isMarked(pid, mark) {
+		return false
+	}
+	if err := process.Kill(); err != nil {
 		return false
 	}
 	if state, _ := stateAndParent(pid); state != "Z" {

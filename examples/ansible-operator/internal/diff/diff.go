@@ -79,7 +79,8 @@ func Run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	defer project.Close()
-	if d.watches, err = watches.Load(ctx, d.WatchesFile, project, watches.Defaults{Verbosity: d.Verbosity}); err != nil {
+	d.watches, err = watches.Load(ctx, d.WatchesFile, project, watches.Defaults{Verbosity: d.Verbosity})
+	if err != nil {
 		return err
 	}
 	objects, err := d.objects(ctx)
@@ -152,7 +153,8 @@ func (d *differ) objects(ctx context.Context) ([]*unstructured.Unstructured, err
 func readManifest(name string) (objects []*unstructured.Unstructured, err error) {
 	file := os.Stdin
 	if name != "-" {
-		if file, err = os.Open(name); err != nil {
+		file, err = os.Open(name)
+		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
@@ -174,12 +176,13 @@ func readManifest(name string) (objects []*unstructured.Unstructured, err error)
 		case err != nil:
 			return nil, fmt.Errorf("it is not valid YAML: %w", err)
 		case len(document) == 0 || string(document) == "null":
-		case obj.UnmarshalJSON(document) != nil || obj.GetAPIVersion() == "" || obj.GetName() == "":
-			return nil, fmt.Errorf("object %d needs an apiVersion, a kind and a metadata.name", len(objects)+1)
-		default:
-			obj.SetResourceVersion("") // it is a manifest, even if it was saved from the cluster
-			objects = append(objects, obj)
+			continue
 		}
+		if err := obj.UnmarshalJSON(document); err != nil || obj.GetAPIVersion() == "" || obj.GetName() == "" {
+			return nil, fmt.Errorf("object %d needs an apiVersion, a kind and a metadata.name", len(objects)+1)
+		}
+		obj.SetResourceVersion("") // it is a manifest, even if it was saved from the cluster
+		objects = append(objects, obj)
 	}
 }
 

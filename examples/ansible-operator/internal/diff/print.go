@@ -86,7 +86,8 @@ func hideValues(before, after map[string]any) {
 		next, _ := after[field].(map[string]any)
 		for key, value := range next {
 			was, existed := old[key]
-			if next[key] = "(hidden)"; existed && was != value {
+			next[key] = "(hidden)"
+			if existed && was != value {
 				next[key] = "(hidden, and changed)"
 			}
 		}

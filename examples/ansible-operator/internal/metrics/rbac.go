@@ -38,7 +38,8 @@ func review(clients kubernetes.Interface, r *http.Request) (code int, err error)
 		return http.StatusUnauthorized, nil
 	}
 	who := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	if who, err = clients.AuthenticationV1().TokenReviews().Create(r.Context(), who, metav1.CreateOptions{}); err != nil {
+	who, err = clients.AuthenticationV1().TokenReviews().Create(r.Context(), who, metav1.CreateOptions{})
+	if err != nil {
 		return http.StatusInternalServerError, err
 	}
 	if !who.Status.Authenticated {
@@ -52,9 +53,8 @@ func review(clients kubernetes.Interface, r *http.Request) (code int, err error)
 	for key, values := range user.Extra {
 		may.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	if may, err = clients.AuthorizationV1().
-		SubjectAccessReviews().
-		Create(r.Context(), may, metav1.CreateOptions{}); err != nil {
+	may, err = clients.AuthorizationV1().SubjectAccessReviews().Create(r.Context(), may, metav1.CreateOptions{})
+	if err != nil {
 		return http.StatusInternalServerError, err
 	}
 	if !may.Status.Allowed {

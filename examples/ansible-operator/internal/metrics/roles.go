@@ -25,7 +25,8 @@ func ServeRoles(registry prometheus.Registerer, logger logr.Logger) (*http.Serve
 			"reason",
 			err.Error(),
 		)
-		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
 			return nil, err
 		}
 	}

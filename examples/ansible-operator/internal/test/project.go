@@ -105,7 +105,7 @@ func readDeployment(path string) (d deployment) {
 	decoder := kubeyaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096)
 	for {
 		var manifest appsv1.Deployment
-		if decoder.Decode(&manifest) != nil {
+		if err := decoder.Decode(&manifest); err != nil {
 			return d
 		}
 		for _, container := range manifest.Spec.Template.Spec.Containers {

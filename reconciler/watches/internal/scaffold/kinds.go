@@ -28,8 +28,11 @@ func (p *project) checkKind(w Watch, crds, samples []manifest) {
 		p.adviseOfUndeclared(w, crdFolder+" has no CRD to compare with", w.reachableVariables())
 	}
 	for _, sample := range samples { // the scaffold's own schema lists no keys
+		if sample.GroupVersionKind() != w.Kind {
+			continue
+		}
 		var spec map[string]any
-		if sample.GroupVersionKind() == w.Kind && json.Unmarshal(sample.Spec, &spec) == nil {
+		if err := json.Unmarshal(sample.Spec, &spec); err == nil {
 			p.checkKeys(w, sample.file, slices.Sorted(maps.Keys(spec)))
 		}
 	}

@@ -56,7 +56,8 @@ func (p *project) objectsIn(file string) (objects []manifest, err error) {
 	found, err := documents[manifest](filepath.Join(p.dir, file))
 	for _, document := range found {
 		for _, m := range append(document.Items, document) {
-			switch m.file = file; m.Kind {
+			m.file = file
+			switch m.Kind {
 			case "CustomResourceDefinition":
 				err = errors.Join(err, json.Unmarshal(m.Spec, &m.crd))
 			case "Deployment":
