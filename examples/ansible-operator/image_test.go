@@ -75,7 +75,8 @@ func TestTheManualsRecipeForAReadOnlyFileSystem(t *testing.T) {
 - {copy: {content: a, dest: "{{ lookup('env', 'TMPDIR') }}/a"}}
 - {command: "true", async: 60, poll: 1}
 - kubernetes.core.k8s_info: {kind: Namespace, name: default}
-- shell: kubectl get namespace default && helm repo add charts "$CHARTS"`,
+- shell: kubectl get namespace default && helm repo add charts "$CHARTS"
+- {debug: {msg: "{{ lookup('file', 'absent', errors='warn') }}"}, when: warn is defined}`,
 		"watches.yaml": "- {group: test.playloop.io, version: v1, kind: Widget, role: my.own.r}",
 		"hosts":        "localhost ansible_connection=local",
 	})
@@ -96,4 +97,6 @@ func TestTheManualsRecipeForAReadOnlyFileSystem(t *testing.T) {
 	if tc.Contains(t, operator.Log(), `"outcome":"Succeeded"`); strings.Contains(operator.Log(), "WARNING") {
 		t.Error("Ansible has warned")
 	}
+	c.Put(tc.Widget(ns, "warns", map[string]any{"warn": true})) // a warning would have shown
+	awaitLogs(t, operator, "WARNING", 1)
 }

@@ -49,6 +49,7 @@ func TestTheInventoryIsWhereRolesExpectIt(t *testing.T) {
 	tc.Equal(t, info.Mode(), 0o600)
 
 	killed.Stop(syscall.SIGKILL)
+	tc.Contains(t, pathsIn(temp), strings.TrimPrefix(hosts, temp)) // for the next start to remove
 	next := shared.Operator(t, dir, cluster.Namespace(t), env)
 	awaitLogs(t, next, "Starting workers", 1)
 	next.Stop(syscall.SIGTERM)

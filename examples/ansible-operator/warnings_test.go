@@ -42,6 +42,8 @@ func TestTheObjectSaysWhatWasWithheld(t *testing.T) {
 	c.Read(widget)
 	settled := widget.GetResourceVersion()
 	awaitLogs(t, operator, "Run ended", 2)
+	tc.Contains(t, operator.Log(), `"cause":"requested"`)
+	tc.Equal(t, strings.Count(operator.Log(), "Run started"), 2) // so it is that run which has ended
 	c.Read(widget)
 	tc.Equal(t, widget.GetResourceVersion(), settled)
 
@@ -77,6 +79,7 @@ func TestAWarningOfTheAPIServerIsLoggedOnce(t *testing.T) {
 		}
 	}
 	tc.Contains(t, operator.Log(), "typo")
+	tc.Equal(t, afterOneRun > 0, true)
 	tc.Equal(t, strings.Count(operator.Log(), "unknown field"), afterOneRun)
 	tc.Equal(t, strings.Count(operator.Log(), "Relic is deprecated"), 1)
 }

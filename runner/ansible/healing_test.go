@@ -106,6 +106,7 @@ func (p *patient) hang(ctx context.Context) (sleeps []tc.Process, ended <-chan e
 // assertDead takes a zombie for dead: one whose keeper was killed is for the machine's init to reap.
 func assertDead(t *testing.T, processes []tc.Process) {
 	t.Helper()
+	tc.Equal(t, len(processes) > 0, true) // an empty list would pass
 	for _, p := range processes {
 		if now, exists := tc.Inspect(p.PID); exists && !now.Zombie {
 			t.Errorf("%+v is still there", now)

@@ -159,6 +159,9 @@ func TestCloseKillsRunsAndLeavesNothing(t *testing.T) {
 	project, ended := open(t.Context(), t, ansible.Config{FS: fstest.MapFS{"roles/r/tasks/main.yml": {Data: []byte(hangs)}}}), make(chan error, 1)
 	go func() { _, err := project.Role("r").Run(t.Context(), withSpec(nil)); ended <- err }()
 	sleeps := awaitHang(t)
+	if files, _ := os.ReadDir(temp); len(files) == 0 {
+		t.Fatal("the project keeps its files elsewhere")
+	}
 	project.Close()
 	assertGone(t, sleeps)
 	tc.Contains(t, <-ended, "closed")

@@ -94,6 +94,9 @@ func TestNothingOutlivesARun(t *testing.T) {
 		}
 		return nil
 	})
+	if files, _ := os.ReadDir(os.TempDir()); len(files) == 0 {
+		t.Fatal("the run keeps its files elsewhere")
+	}
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Error(err)

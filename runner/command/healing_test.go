@@ -38,6 +38,7 @@ func hang(ctx context.Context, t *testing.T) (tree []tc.Process, ended <-chan er
 
 func assertDead(t *testing.T, processes []tc.Process) {
 	t.Helper()
+	tc.Equal(t, len(processes) > 0, true) // an empty list would pass
 	for _, p := range processes {
 		if now, exists := tc.Inspect(p.PID); exists && !now.Zombie {
 			t.Errorf("%+v is still there", now)

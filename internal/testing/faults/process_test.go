@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest"
@@ -84,6 +85,7 @@ func (s *scene) awaitLog(operator *tc.Program, text string) {
 
 func (s *scene) awaitEnd(processes []tc.Process) {
 	s.t.Helper()
+	tc.Equal(s.t, len(processes) > 0, true) // an empty list would pass
 	s.Eventually(func() error {
 		for _, p := range processes {
 			// A keeper whose host was killed is for the machine's init to reap.
@@ -115,6 +117,11 @@ func TestSIGTERMLetsARunFinishAndStartsNoOther(t *testing.T) {
 	s.Await(running, "Ready", metav1.ConditionTrue)
 	s.Await(waiting, "Ready", metav1.ConditionUnknown)
 	s.awaitEnd(started)
+	child := s.child("waiting")
+	tc.Contains(t, s.Get(t.Context(), client.ObjectKeyFromObject(child), child), "not found")
+
+	s.operator(nil) // it was only the shutdown that kept that object waiting
+	s.Read(child)
 }
 
 func TestSIGKILLLeavesNothing(t *testing.T) {
@@ -122,11 +129,13 @@ func TestSIGKILLLeavesNothing(t *testing.T) {
 		s, temp := newScene(t), t.TempDir()
 		operator := s.operator([]string{"TMPDIR=" + temp}, "--engine="+engine)
 		s.block(operator)
+		credentials := func() []string { found, _ := filepath.Glob(temp + "/*/*/kubeconfig"); return found }
+		tc.Equal(t, len(credentials()), 1)
 		started := tc.Tree(operator.Process.Pid)
 		operator.Stop(syscall.SIGKILL)
 		s.awaitEnd(started)
-		if credentials, _ := filepath.Glob(temp + "/*/*/kubeconfig"); credentials != nil {
-			t.Errorf("%s left %v", engine, credentials)
+		if left := credentials(); left != nil {
+			t.Errorf("%s left %v", engine, left)
 		}
 	}
 }
@@ -232,6 +241,7 @@ func TestThreeShardsAndAStandby(t *testing.T) {
 		servedBy(shard, shard)
 	}
 	standby := start("standby", "a")
+	s.awaitLog(standby, "to acquire leader lease") // or it would run nothing only because it has not started
 	leases := shared.Get(t).Kubectl(t, "get", "leases", "-n", s.ns, "-o", "name")
 	tc.Equal(t, strings.Count(leases, "/lead-"), 3)
 	tc.Contains(t, leases, "lead-ed2e2080") // replicas of all releases must agree on the name for shard=a
@@ -241,10 +251,13 @@ func TestThreeShardsAndAStandby(t *testing.T) {
 	servedBy("b", "c")
 	s.Remove(s.child("b"))
 	servedBy("b", "c")
+	s.Remove(s.child("a")) // work that the standby would take too
+	servedBy("a", "a")
 	tc.Equal(t, strings.Count(standby.Log(), "Run started"), 0)
 
 	shards["a"].Stop(syscall.SIGKILL)
 	servedBy("a", "standby")
+	tc.Contains(t, standby.Log(), "Run started")
 	s.Remove(widgets["b"])
 	servedBy("b-cleaned", "c")
 	tc.Equal(t, strings.Count(shards["b"].Log(), "Run started"), 1)
