@@ -83,3 +83,18 @@ func TestAWarningOfTheAPIServerIsLoggedOnce(t *testing.T) {
 	tc.Equal(t, strings.Count(operator.Log(), "unknown field"), afterOneRun)
 	tc.Equal(t, strings.Count(operator.Log(), "Relic is deprecated"), 1)
 }
+
+func TestAnEventNamesAKeyThatLost(t *testing.T) {
+	t.Parallel()
+	cluster := shared.Get(t)
+	c, ns := reconcilertest.Connect(t, cluster.Config, nil), cluster.Namespace(t)
+	shared.Operator(t, tc.Folder(t, map[string]string{
+		"watches.yaml":           "- {group: test.playloop.io, version: v1, kind: Widget, role: r}",
+		"roles/r/vars/main.yml":  "registry: ours",
+		"roles/r/tasks/main.yml": "- assert: {that: registry == 'ours'}",
+	}), ns, nil)
+	widget := tc.Widget(ns, "w", map[string]any{"registry": "theirs"})
+	c.Put(widget)
+	c.Await(widget, "Successful", metav1.ConditionTrue)
+	tc.Contains(t, c.AwaitEvent(widget, "Warning"), "take precedence over spec.registry")
+}

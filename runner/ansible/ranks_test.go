@@ -5,13 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/playloop-io/playloop/events"
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
@@ -109,17 +108,25 @@ func TestAFieldOfAGoTypeOrOfABuiltInKindWins(t *testing.T) {
 	tc.Contains(t, got.warnings(), "spec.type", "the request has no Cluster")
 }
 
-// unreachableCluster leads to a port on which nothing listens.
-type unreachableCluster struct {
+// directCluster is a run's access to a server, with no gateway between.
+type directCluster struct {
 	runner.Cluster
-	host string
+	config *rest.Config
 }
 
-func (c unreachableCluster) Config() (*rest.Config, error) { return &rest.Config{Host: c.host}, nil }
+func (c directCluster) Config() (*rest.Config, error) { return c.config, nil }
+
+func TestReadingTheSchemaNeedsNoRights(t *testing.T) {
+	req := withSpec(strangersSpec())
+	req.Cluster = directCluster{config: shared.Get(t).Login(t, "nobody")}
+	got := run(t, guardedRole(t), req)
+	tc.Must(t, got.err)
+	tc.Contains(t, got.warnings(), "declare it in the CRD's schema")
+}
 
 func TestNothingRunsWhileTheSchemaCannotBeRead(t *testing.T) {
 	req := withSpec(strangersSpec())
-	req.Cluster = unreachableCluster{host: "http://" + tc.FreeAddress(t).String()}
+	req.Cluster = directCluster{config: &rest.Config{Host: "http://" + tc.FreeAddress(t).String()}}
 	got := run(t, guardedRole(t), req)
 	tc.Contains(t, got.err, "which keys of the spec are declared", "connection refused")
 	tc.Equal(t, got.Tasks(), nil)
