@@ -94,6 +94,7 @@ func (r *Reconciler) checkCluster(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	r.discovery = clients.Discovery().RESTClient()
 	served, err := clients.Discovery().ServerResourcesForGroupVersion(r.kind.GroupVersion().String())
 	if err != nil {
 		return fmt.Errorf("asking the API server about %s: %w", r.kind.Kind, err)

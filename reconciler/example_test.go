@@ -2,7 +2,9 @@ package reconciler_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/reconciler"
+	"github.com/playloop-io/playloop/reconciler/diff"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -66,5 +69,21 @@ func ExampleReconciler_Preview() {
 	}
 	if err != nil {
 		fmt.Println("and then:", err)
+	}
+}
+
+func ExampleReconciler_Plan() {
+	var (
+		ctx  context.Context
+		r    *reconciler.Reconciler
+		site client.Object
+		err  error
+	)
+	plan := r.Plan(ctx, site)
+	if !plan.ChangesNothing() {
+		err = diff.Print(os.Stdout, plan)
+	}
+	if err := errors.Join(plan.Err, err); err != nil {
+		fmt.Println(err)
 	}
 }

@@ -123,10 +123,13 @@ helm install release chart
 for refused in "get --raw /api/v1/namespaces/$NS/pods/p/proxy/" "create token default" "delete --raw /logs" "attach p"; do
   if kubectl $refused; then exit 1; fi
 done
+echo '{"type":"result","notPreviewed":["the mail"]}' >&3
 kubectl exec p -- true`}}, reconciler.Options{})
 
-	changes, err := r.Preview(t.Context(), o.widget("w", nil))
-	tc.Contains(t, err, "the preview cannot go on without a real write", "exec")
+	plan := r.Plan(t.Context(), o.widget("w", nil))
+	changes := plan.Changes
+	tc.Contains(t, plan.Err, "the preview cannot go on without a real write", "exec")
+	tc.Contains(t, plan.NotPreviewed, "the mail", "pods/proxy", "serviceaccounts/token", "pods/exec")
 	tc.Equal(t, summarize(changes), []string{
 		"create ConfigMap client", "create ConfigMap server", "delete ConfigMap old", "create ConfigMap old",
 		"create Secret sh.helm.release.v1.release.v1", "create ConfigMap helm",

@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,11 +43,12 @@ type Reconciler struct {
 	resource  schema.GroupResource
 	prototype client.Object
 
-	log      logr.Logger
-	cache    cache.Cache
-	client   client.Client // its reads are live
-	harness  harness
-	siblings *siblings
+	log       logr.Logger
+	cache     cache.Cache
+	client    client.Client // its reads are live
+	discovery rest.Interface
+	harness   harness
+	siblings  *siblings
 
 	executor  *execute.Executor
 	tracker   *drift.Tracker

@@ -45,6 +45,29 @@ type Result struct {
 	Incomplete []string
 	// ReachedEnd says that a run with RequeueAfter did not return early.
 	ReachedEnd bool
+	// NotPreviewed has what a real run would have done, and this preview has left out.
+	NotPreviewed []Omission
+}
+
+// Omission is something that a preview could not show.
+type Omission struct {
+	// Task is zero for what was no task, or no task that is known.
+	Task events.Task
+	// Why says what was left out, and why.
+	Why string
+	// Time is when. Later changes are uncertain, since they may depend on it. With the zero time, all are.
+	Time time.Time
+}
+
+// String names the task, if there is one, and the reason.
+func (o Omission) String() string {
+	switch {
+	case o.Task.File != "":
+		return fmt.Sprintf("task %q (%s:%d): %s", o.Task.Name, o.Task.File, o.Task.Line, o.Why)
+	case o.Task.Name != "":
+		return fmt.Sprintf("task %q: %s", o.Task.Name, o.Why)
+	}
+	return o.Why
 }
 
 // WhyIncomplete returns all that may have cut the run short, and nothing for a whole run.

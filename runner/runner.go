@@ -41,7 +41,8 @@ type Request struct {
 	// Cause says why the run happens.
 	Cause Cause
 	// Preview means that nothing may change. Cluster sees to that for what goes through
-	// it, so write to it as always. Leave alone whatever you reach in another way.
+	// it, so write to it as always. Leave alone whatever you reach in another way,
+	// and name that in [Result.NotPreviewed].
 	// The runners of this module refuse a preview whose Cluster is a session that is no dry run.
 	Preview bool
 	// Vars come from Go code or from an earlier step. Like the object, they

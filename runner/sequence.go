@@ -99,6 +99,7 @@ func (r *Result) add(next Result) {
 	// Each step is judged by its own RequeueAfter, so the smallest need not be judged again.
 	r.Incomplete = append(r.Incomplete, next.WhyIncomplete()...)
 	r.ReachedEnd = r.RequeueAfter > 0
+	r.NotPreviewed = append(r.NotPreviewed, next.NotPreviewed...)
 }
 
 // shorter returns the shorter of two waits, where zero is none.

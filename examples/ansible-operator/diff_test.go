@@ -55,19 +55,61 @@ func TestDiff(t *testing.T) {
 -  password: (hidden)
 +  password: (hidden, and changed)
    user: (hidden)
-`, "-  size: size 1\n+  size: size 2\n   url: db://********@host\n", "0 to create, 2 to change, 1 to delete, 1 to prune")
+`, "-  url: db://********@host\n", "+  size: size 2\n+  url: db://********(changed)@host\n", "0 to create, 2 to change, 1 to delete, 1 to prune")
 
 	var report struct {
-		Changes []map[string]any
-		Error   string
+		Changes, NotPreviewed []map[string]any
+		Error                 string
 	}
-	tc.Must(t, json.NewDecoder(strings.NewReader(diff(3, 2, "-f - -o json"))).Decode(&report))
-	tc.Contains(t, report.Error, `on pod p: pods "p" is forbidden: the preview cannot go on without a real write`, `task "Migrate"`)
-	tc.Equal(t, len(report.Changes), 3)
+	tc.Must(t, json.NewDecoder(strings.NewReader(diff(3, 1, "-f - -o json"))).Decode(&report))
+	tc.Contains(t, report.NotPreviewed, "task:Migrate", "file:roles/preview/tasks/main.yml", "why:was skipped")
+	tc.Contains(t, report.Changes[3], "action:prune", "name:extra", "uncertain:true")
+	tc.Equal(t, report.Error, "")
 	tc.Contains(t, diff(0, 2, "gadget/w"), "no watch for gadget, only for Widget")
 	tc.Contains(t, diff(0, 2, ""), "diff -f FILE")
 
 	if writes, dryRuns := cluster.Writes(t, ns); writes != nil || dryRuns == 0 {
 		t.Errorf("beside %d dry runs, diff has sent %q", dryRuns, writes)
 	}
+}
+
+func TestDiffOfAFleet(t *testing.T) {
+	t.Parallel()
+	cluster := shared.Get(t)
+	c, here, there := reconcilertest.Connect(t, cluster.Config, nil), cluster.Namespace(t), cluster.Namespace(t)
+	for name, namespace := range map[string]string{"one": here, "two": here, "broken": here, "idle": here, "skips": there, "far": there} {
+		widget := tc.Widget(namespace, name, nil)
+		widget.SetLabels(map[string]string{"fleet": here, "name": name})
+		c.Put(widget)
+	}
+	const manifest = "{apiVersion: test.playloop.io/v1, kind: Widget, metadata: {name: %s}}"
+	dir := tc.Folder(t, map[string]string{
+		"watches.yaml": "- {group: test.playloop.io, version: v1, kind: Widget, role: fleet}",
+		"roles/fleet/tasks/main.yml": `
+- {fail: {msg: no image}, when: meta.name == "broken"}
+- {name: Clean up, command: kubectl delete configmaps --all, when: meta.name == "skips"}
+- k8s: {kind: ConfigMap, name: "{{ meta.name }}-map", namespace: "{{ meta.namespace }}"}
+  when: meta.name not in ["idle", "skips"]`,
+		"a.yaml":          fmt.Sprintf(manifest, "a"),
+		"folder/b.yaml":   "{apiVersion: v1, kind: Service, metadata: {name: s}}\n---\n" + fmt.Sprintf(manifest, "b"),
+		"folder/list.yml": cluster.Kubectl(t, "get", "widgets", "-n", here, "-l", "name=idle", "-o", "yaml"),
+		"old.yaml":        strings.Replace(fmt.Sprintf(manifest, "old"), "/v1", "/v0", 1),
+	})
+	diff := func(code int, args string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), shared.Binary(t), strings.Fields("diff "+args)...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "KUBECONFIG="+cluster.Kubeconfig, "ANSIBLE_GATHERING=explicit")
+		printed, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != code {
+			t.Errorf("diff %s exited with %d, want %d:\n%s", args, cmd.ProcessState.ExitCode(), code, printed)
+		}
+		return strings.NewReplacer(here, "here", there, "there").Replace(string(printed))
+	}
+	tc.Contains(t, diff(2, "--all -A -l fleet="+here),
+		"Summary of 6 objects: 1 unchanged, 3 changed, 1 unknown, 1 failed",
+		"3 objects: create ConfigMap <namespace>/<name>-map", "1 object: failed: no image", `1 object: not previewed: task "Clean up"`)
+	tc.Contains(t, diff(1, "--all -l name!=far -n "+there), `! Not previewed: task "Clean up"`, "0 to create")
+	tc.Contains(t, diff(1, "-f a.yaml -f folder -n "+here),
+		"Summary of 3 objects: 1 unchanged, 2 changed", "for Widget here/a, Widget here/b", "in the cluster: Service of v1")
+	tc.Contains(t, diff(2, "-f old.yaml -f folder/list.yml"), "no watch for Widget of test.playloop.io/v0", "1 unchanged")
 }

@@ -23,7 +23,7 @@ const usage = `Usage: ansible-operator COMMAND [FLAGS]
 
   run      run the operator
   check    validate the watches file, its roles and its playbooks, with no cluster
-  diff     show what a run for one object would change, and change nothing
+  diff     show what runs would change, and change nothing
   test     show that the roles are safe to run again, on a throw-away API server
   version  print the version
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -122,6 +123,9 @@ func (r *bannerReconciler) preview(ctx context.Context, banner client.Object) ([
 	req.Cluster = session
 	res, err := r.publish.Run(ctx, req)
 	outcome := r.pruner.Prune(ctx, session, res, err)
+	for _, omission := range session.NotPreviewed(res.NotPreviewed...) {
+		err = errors.Join(err, fmt.Errorf("not previewed: %s", omission))
+	}
 	return session.Diffs(), errors.Join(err, outcome.Err)
 }
 

@@ -40,6 +40,7 @@ func (s *sweep) spareWhatIsInUse(ctx context.Context, going []*candidate) (unuse
 	for _, c := range going {
 		if why := reasons[c]; why != "" {
 			s.unsettled = true
+			s.noteUseThatEnds(c, u, why)
 			s.keep(ctx, c, keep{why: why, advice: "It goes by itself once that has ended"})
 		} else {
 			unused = append(unused, c)

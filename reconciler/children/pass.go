@@ -76,6 +76,7 @@ func (p *pass) Mark() inventory.Mark { return p.mark }
 
 func (p *pass) ForDryRun() inventory.Marker {
 	m := &memory{killed: p.memory.killed, askedSince: p.memory.askedSince}
+	m.editedWhileDown = followsEdit(p.status, p.mark.Generation) // a real run would follow the edit, or a restart
 	m.deletion.witnessed, m.deletion.orphaning = p.memory.deletion.seen()
 	return &pass{
 		pruner: p.pruner, memory: m, mark: p.mark, cause: p.cause, status: p.status,

@@ -239,5 +239,6 @@ func sweepOf(session *gateway.Session) (*sweep, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sweep{pass: marker, asRun: asRun, evidence: evidence{run: recorder.Inventory(), mask: session.Mask}}, nil
+	run := evidence{run: recorder.Inventory(), mask: session.Mask}
+	return &sweep{pass: marker, asRun: asRun, recorder: recorder, evidence: run}, nil
 }

@@ -61,6 +61,7 @@ func (s *sweep) removeOne(ctx context.Context, c *candidate, filters []filter, f
 	case len(heirs) > 0:
 		s.staying = append(s.staying, c) // for a namespace that holds it
 		s.tellKept(c, keep{why: heirs[0] + " uses it", advice: "It goes with the last object that does"})
+		s.leaveUndecided("%s is pruned if %s no longer uses it either", c, strings.Join(heirs, ", "))
 	default:
 		s.outcome.Pruned = append(s.outcome.Pruned, c.String())
 	}

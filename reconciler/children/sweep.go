@@ -25,7 +25,8 @@ const sweepTimeout = 2 * time.Minute
 type sweep struct {
 	*pass
 	evidence
-	asRun client.Client
+	asRun    client.Client
+	recorder *inventory.Recorder
 
 	outcome Outcome
 	told    []fingerprint.Sum
@@ -54,12 +55,19 @@ func (s *sweep) afterFailure(ctx context.Context) Outcome {
 func (s *sweep) afterSuccess(ctx context.Context, res runner.Result) Outcome {
 	m := s.memory
 	s.noteStart()
+	if s.dryRun && len(res.NotPreviewed) > 0 { // the requests may have been made up from what the preview did not find out
+		s.run.Refusals = nil
+	}
 	s.evidence = s.weigh(s.evidence, res)
 	last := s.summary(s.evidence, res)
 	s.noteAsked()
 	m.retries = schedule.Steps{}
 
-	s.sweep(ctx)
+	if s.dryRun {
+		s.previewSweep(ctx)
+	} else {
+		s.sweep(ctx)
+	}
 	s.outcome.RunNow = s.wantsRun && !s.extra && !s.dryRun
 	last.named, last.askedForMore, last.unseen = s.named, s.outcome.RunNow, s.explained && s.blind
 	m.last, m.runs = last, s.number
@@ -151,6 +159,7 @@ func (s *sweep) fail(what string, err error) {
 	s.unsettled = s.unsettled || !apierrors.IsForbidden(err)
 	err = fmt.Errorf("%s: %w", what, failure.Explain(err))
 	s.outcome.Err = errors.Join(s.outcome.Err, err)
+	s.leaveUndecided("%v", err)
 	if s.isNews(err.Error()) {
 		s.outcome.Failed = append(s.outcome.Failed, err.Error())
 	}

@@ -12,7 +12,7 @@ import (
 func (s *Session) routeAside(req *http.Request, c kubehttp.Call) (*http.Response, error) {
 	req.Header.Del("Accept-Encoding")
 	if c.IsRead() {
-		return s.forward(req)
+		return s.upstream(req, true).RoundTrip(req)
 	}
 	defer s.drift.WillWrite(c.Address)()
 	resp, err := s.upstream(req, true).RoundTrip(req)

@@ -6,37 +6,80 @@ import (
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/internal/live"
+	"github.com/playloop-io/playloop/internal/redact"
 	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
-	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
+	"github.com/playloop-io/playloop/runner"
 )
 
-// Diff is what a dry run would do to one object. The objects are whole, with the values of Secrets: do not log one.
+// Diff is what a dry run would do to one object. It is safe to log: the values of Secrets are hidden, there
+// and in any other object, in such a way that whatever would change still differs.
 type Diff struct {
 	// Before is nil for an object that would be created, and After for one that would be deleted.
 	Before, After *unstructured.Unstructured
 	// Pruned means that pruning would delete it, and not the runner.
 	Pruned bool
+	// Uncertain means that it follows something that could not be previewed, and so may turn out otherwise.
+	Uncertain bool
+
+	// unmasked is a function, so that no printer of values can look into it.
+	unmasked *func() (before, after *unstructured.Unstructured)
+}
+
+// Unmasked returns the diff with the values of Secrets in clear. Do not log it.
+func (d Diff) Unmasked() Diff {
+	if d.unmasked != nil {
+		d.Before, d.After = (*d.unmasked)()
+	}
+	return d
 }
 
 // IsDryRun reports a session that was opened with [SessionOptions.DryRun].
 func (s *Session) IsDryRun() bool { return s.stage != nil }
 
-// Diffs returns what a dry run would have changed so far, in the order of its first writes. A status, an Event
-// and Playloop's own labels and annotations are no change. Any other session has none.
+// NotPreviewed returns what a dry run could not show, the earliest first. Give it [runner.Result.NotPreviewed] once
+// the runner and the pruner have returned, and before you call [Session.Diffs]. Any other session has nothing.
+func (s *Session) NotPreviewed(byRunner ...runner.Omission) []runner.Omission {
+	if s.stage == nil {
+		return nil
+	}
+	s.stage.Omit(byRunner...)
+	all := s.stage.Omissions()
+	for _, why := range s.recorder.Inventory().Undecided {
+		all = append(all, runner.Omission{Why: why})
+	}
+	for i := range all {
+		all[i].Task.Name, all[i].Why = s.Mask(all[i].Task.Name), s.Mask(all[i].Why)
+	}
+	return all
+}
+
+// Diffs returns what a dry run would have changed so far, in the order of its first writes. The status of the run's
+// object, an Event and Playloop's own labels and annotations are no change. Any other session has none.
 func (s *Session) Diffs() (diffs []Diff) {
 	if s.stage == nil {
 		return nil
 	}
-	for _, change := range s.stage.Changes() {
-		diffs = append(diffs, Diff(change))
+	changes := s.stage.Changes()
+	editor := redact.Editor{Seen: &s.secrets, Others: s.secretsNear(changes)}
+	isPruningGuessed := s.recorder.Inventory().Guessed
+	for _, change := range changes {
+		unmasked := func() (before, after *unstructured.Unstructured) {
+			return change.Before.DeepCopy(), change.After.DeepCopy()
+		}
+		diff := Diff{Pruned: change.Pruned, unmasked: &unmasked}
+		diff.Uncertain = change.Uncertain || change.Pruned && isPruningGuessed
+		diff.Before, diff.After = masked(editor, change.Before, change.After)
+		diffs = append(diffs, diff)
 	}
 	return diffs
 }
@@ -65,16 +108,23 @@ func (g *Gateway) stageFor(ctx context.Context, obj client.Object, kind schema.G
 		return nil, err
 	}
 
-	stage := &dryrun.Stage{SpareNamespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault)}
+	served, err := discovery.NewDiscoveryClientForConfigAndClient(g.config, &http.Client{Transport: g.transport})
+	if err != nil {
+		return nil, err
+	}
+	stage := &dryrun.Stage{
+		SpareNamespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
+		Servers:        dryrun.Servers{Client: served.RESTClient()},
+	}
 	key := inventory.Key{Resource: mapping.Resource.GroupResource(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	stage.Pretend(key, stored, given)
 	return stage, nil
 }
 
-// changesNothing reports a write that the run itself means as a dry run.
-func (s *Session) changesNothing(req *http.Request, body []byte) bool {
-	if s.stage != nil && dryrun.IsCheckMode(req) {
-		return false
+// mapper returns the REST mapper of the session's Go clients.
+func (s *Session) mapper() meta.RESTMapper {
+	if s.stage == nil {
+		return s.gateway.mapper
 	}
-	return kubehttp.IsDryRun(req, body)
+	return s.stage.Mapper(s.gateway.mapper)
 }

@@ -24,6 +24,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/playloop-io/playloop/internal/previews"
 	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
 
@@ -71,6 +72,9 @@ func newProxy(port int, upstream *url.URL) (*proxy, error) {
 
 func (p *proxy) admit(s *Session) (token string) {
 	token = rand.Text()
+	if s.IsDryRun() {
+		token = previews.TokenPrefix + token
+	}
 	p.sessions.Store(sha256.Sum256([]byte(token)), s)
 	return token
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
 )
@@ -12,6 +13,9 @@ import (
 // noteAnswer keeps track of the requests that the run could not build on. A run that goes on after one may skip work.
 func (s *Session) noteAnswer(req *http.Request, c kubehttp.Call, resp *http.Response, err error) {
 	if c.IsEvent() || req.Context().Err() != nil && c.Watch {
+		return
+	}
+	if err == nil && dryrun.IsOwnRefusal(resp) { // the real run gets an answer, and prunes
 		return
 	}
 	request, code := describe(req, c), 0

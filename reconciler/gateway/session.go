@@ -97,6 +97,7 @@ func (g *Gateway) OpenWith(ctx context.Context, obj client.Object, opts SessionO
 		stamps:  !g.options.NoOwners && obj.GetDeletionTimestamp() == nil,
 	}
 	s.sharing = inventory.Sharing{Owner: s.owner, Parents: obj.GetOwnerReferences(), HasRuns: g.hasRuns}
+	s.secrets.Spare(s.publicWords()...)
 	g.kinds.LoadOrStore(kind.GroupKind(), nil)
 	s.identity, err = g.identityFor(ctx, obj)
 	if err != nil {
@@ -180,7 +181,7 @@ func (s *Session) newClient(route route) (client.Client, error) {
 		QPS:           -1,
 	}
 	direct := &http.Client{Transport: roundTripper{s, route}}
-	return client.New(config, client.Options{Scheme: g.scheme, Mapper: g.mapper, HTTPClient: direct})
+	return client.New(config, client.Options{Scheme: g.scheme, Mapper: s.mapper(), HTTPClient: direct})
 }
 
 // Config returns a configuration that leads to the proxy, with a token that ends with the session.

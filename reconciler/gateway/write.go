@@ -42,7 +42,7 @@ func (s *Session) write(req *http.Request, c kubehttp.Call) (*http.Response, err
 	if c.IsSecret() {
 		learnSecretsInBody(&s.secrets, body)
 	}
-	c.DryRun = s.changesNothing(req, body)
+	c.DryRun = kubehttp.IsDryRun(req, body)
 	if !c.IsStored() {
 		r, err := s.send(req, c, body)
 		return r.Response, err

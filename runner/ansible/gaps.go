@@ -21,6 +21,7 @@ func (p *progress) noteGap(event events.Unknown) bool {
 	switch {
 	case event.Type == "filtered":
 		p.gaps.Add("only a part of the play ran, because of " + said.Flags)
+	case event.Type == "failureHidden" && p.wasLeftOut(task):
 	case event.Type == "failureHidden":
 		p.gaps.AddTask(task, "failed")
 	case event.Type == "endedEarly" && said.Visit > 1: // in a loop, it matters how far the run had come
@@ -35,7 +36,7 @@ func (p *progress) noteGap(event events.Unknown) bool {
 
 // whyIncomplete returns the gaps of a play that has ended.
 func (p *progress) whyIncomplete() []string {
-	if len(p.gaps.All) > 0 {
+	if len(p.gaps.All) > 0 || len(p.omissions()) > 0 {
 		return p.gaps.All
 	}
 	for _, n := range p.summary.Hosts {

@@ -114,16 +114,18 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 	project.discovery.lend(workspace)
 	progress := &progress{
 		project: project, workspace: workspace, transcript: p.options.Transcript,
-		mask: redact.For(req.Mask, req.Cluster),
+		mask: redact.For(req.Mask, req.Cluster), preview: newPreview(req, workspace),
 	}
 	job := subprocess.Job{Request: req, Args: args, Workspace: workspace, Dir: project.dir, Inspect: progress.inspect}
 	outcome, err := job.Run(ctx, project.launcher(source))
 	if err == nil || ctx.Err() != nil {
 		err = failure.Explain(progress.verdict(ctx, outcome))
 	}
-	project.discovery.collect(workspace, err == nil)
 	if warning := vars.spec.lossWarning(progress.lostKeys); warning != "" {
 		subprocess.Emit(ctx, req, events.Warning{Message: warning})
+	}
+	if !req.Preview { // it may have seen kinds that it has only pretended to define
+		project.discovery.collect(workspace, err == nil)
 	}
 
 	res := outcome.Reply.Result()
@@ -137,6 +139,7 @@ func (p *Play) Run(ctx context.Context, req runner.Request) (runner.Result, erro
 	}
 	res.Warnings = p.withheldWarnings(req.Object)
 	res.Incomplete = append(res.Incomplete, progress.whyIncomplete()...)
+	res.NotPreviewed = progress.omissions()
 	res.ReachedEnd = res.RequeueAfter > 0 // an early end is among the gaps
 	return res, err
 }
@@ -172,7 +175,7 @@ func (p *Play) prepare(
 		// A retry finds nothing left to change, and so would never notify the handlers. A play's own keyword wins.
 		args = append(args, "--force-handlers")
 	}
-	if req.Preview { // it is all that protects what the gateway does not see
+	if req.Preview {
 		args = append(args, "--check")
 	}
 	if p.options.Verbosity > 0 {

@@ -28,12 +28,16 @@ var subsets = map[string][]func(*testing.T){
 		TestAFailureLosesNoHandler, TestAnUndeclaredKeyHasItsRankWhereverAVariableIsRead,
 		TestWhatCutsAPlayShort,
 
+		TestAPreviewRunsWhatReachesOnlyThisCluster, TestAPreviewLeavesAloneWhatItCannotMakeHarmless,
+		TestAPreviewGoesOnPastWhatNeedsARealWrite,
+
 		TestShortcutsChangeNoResult, TestCompiledTemplatesFollowTheProjectsPlugins, TestCheckAcceptsWhateverRuns,
 		TestCheckBlamesAnUnknownModuleAndNotItsArguments,
 	},
 	"process-engine": {
 		TestTextIsNeverEvaluated, TestCancellingEndsTheWholeTreeAndNamesTheTask, TestEventsArriveWhileThePlayRuns,
 		TestAnUndeclaredKeyHasItsRankWhereverAVariableIsRead,
+		TestAPreviewGoesOnPastWhatNeedsARealWrite,
 	},
 }
 

@@ -23,6 +23,7 @@ type progress struct {
 	workspace  *subprocess.Workspace
 	transcript bool
 	mask       redact.Masker
+	preview    *preview
 
 	play              string
 	plays, emptyPlays int
@@ -49,7 +50,9 @@ func (p *progress) inspect(event events.Event) events.Event {
 	case events.TaskFinished:
 		event.Task, event.Message = p.shorten(event.Task), p.project.relative(event.Message)
 		p.note(event)
-		p.gaps.AddFailure(event)
+		if !p.wasLeftOut(event.Task) {
+			p.gaps.AddFailure(event)
+		}
 		return event
 	case events.Output:
 		if event.Stream == "stdout" && !p.transcript { // only what -v says of Ansible itself

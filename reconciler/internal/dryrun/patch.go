@@ -45,10 +45,12 @@ func applied(now *object, patchType types.PatchType, body []byte) (*object, erro
 	typed, unknown := scheme.Scheme.New(now.GroupVersionKind())
 	var err error
 	if patchType == types.ApplyYAMLPatchType { // without the server's books on managers, it removes no field
-		if patchType = types.StrategicMergePatchType; unknown != nil {
+		patchType = types.StrategicMergePatchType
+		if unknown != nil {
 			patchType = types.MergePatchType
 		}
-		if body, err = yaml.ToJSON(body); err != nil {
+		body, err = yaml.ToJSON(body)
+		if err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
 		}
 	}
@@ -63,7 +65,7 @@ func applied(now *object, patchType types.PatchType, body []byte) (*object, erro
 			document, err = steps.Apply(document)
 		}
 	default:
-		const code = http.StatusUnsupportedMediaType
+		const code = http.StatusUnsupportedMediaType // as for a custom resource; clients then try a merge patch
 		return nil, apierrors.NewGenericServerResponse(code, "patch", schema.GroupResource{}, "", "", 0, false)
 	}
 	if err != nil {

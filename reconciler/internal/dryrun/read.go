@@ -1,6 +1,7 @@
 package dryrun
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -16,10 +17,12 @@ import (
 
 func (x exchange) read() (*http.Response, error) {
 	x.mu.Lock()
+	x.noteStaleRead()
 	keys := x.stagedWithin()
-	if len(keys) == 0 {
+	isAffected := func(key inventory.Key) bool { return x.objects[key].isUnreal() }
+	if len(keys) == 0 && x.emptyList() == nil || x.Watch && !slices.ContainsFunc(keys, isAffected) {
 		x.mu.Unlock()
-		return x.next.RoundTrip(x.req)
+		return x.passOn()
 	}
 	defer x.mu.Unlock()
 	switch {
@@ -34,6 +37,17 @@ func (x exchange) read() (*http.Response, error) {
 		obj, err = x.scaleOf(obj)
 	}
 	return x.respond(obj, http.StatusOK, err)
+}
+
+// passOn is for a read to which the stage has nothing to add.
+func (x exchange) passOn() (*http.Response, error) {
+	resp, err := x.next.RoundTrip(x.req)
+	if err == nil && resp.StatusCode == http.StatusForbidden && !x.pruning {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		_ = x.withDoubt(apierrors.NewForbidden(x.Resource, x.Name, nil)) // for its note
+	}
+	return resp, err
 }
 
 // stagedWithin returns the staged objects that the call's path covers.
@@ -62,11 +76,17 @@ func (x exchange) list(keys []inventory.Key) (*object, error) {
 		params.Del(name)
 	}
 	list, _, err := x.ask(http.MethodGet, x.path(x.Namespace, ""), params, "", nil)
+	if empty := x.emptyList(); empty != nil && apierrors.IsNotFound(err) {
+		list, err = empty, nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	byLabel, _ := labels.Parse(params.Get("labelSelector")) // the server has taken both
-	byField, _ := fields.ParseSelector(params.Get("fieldSelector"))
+	byLabel, wrongLabels := labels.Parse(params.Get("labelSelector"))
+	byField, wrongFields := fields.ParseSelector(params.Get("fieldSelector"))
+	if err := errors.Join(wrongLabels, wrongFields); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
 	items, _ := list.Object["items"].([]any)
 	items = slices.DeleteFunc(items, func(item any) bool { return slices.Contains(keys, x.keyOf(item)) })
 	for _, key := range keys {

@@ -11,8 +11,8 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +22,7 @@ import (
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
+	"github.com/playloop-io/playloop/runner"
 )
 
 type object = unstructured.Unstructured
@@ -30,10 +31,14 @@ type object = unstructured.Unstructured
 type Stage struct {
 	// SpareNamespace exists. The server judges there what is meant for a namespace that the run has yet to make.
 	SpareNamespace string
+	Servers        Servers
 
 	mu      sync.Mutex // one request at a time, since each builds on those before
 	objects map[inventory.Key]*staged
 	order   []inventory.Key
+
+	omissionsMu sync.Mutex
+	omissions   []runner.Omission
 }
 
 // staged is one object that the run has written to. Each of the three is nil if there is none.
@@ -43,11 +48,27 @@ type staged struct {
 	now    *object
 	// replaced means that the stored one has been deleted, and pruned that pruning did so.
 	replaced, pruned bool
+	// isOwner is for the run's own object.
+	isOwner       bool
+	statusWritten bool
+	written       time.Time // the last time
 }
 
 // Pretend has the run see an object as it is given, whether or not it is stored.
 func (s *Stage) Pretend(key inventory.Key, stored, given *object) {
-	s.put(key, &staged{stored: stored, before: given, now: given})
+	s.put(key, &staged{stored: stored, before: given, now: given, isOwner: true})
+}
+
+// StoredOwner returns the run's object as the cluster has it, or nil for a new one.
+func (s *Stage) StoredOwner() *unstructured.Unstructured {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, entry := range s.objects {
+		if entry.isOwner {
+			return entry.stored
+		}
+	}
+	return nil
 }
 
 func (s *Stage) put(key inventory.Key, entry *staged) {
@@ -66,7 +87,7 @@ type Transport struct {
 	Next  http.RoundTripper
 	// Prefix is the path under which the API server is reached.
 	Prefix string
-	// Pruning says that the deletions are the pruner's, and not the runner's.
+	// Pruning says that the requests are the pruner's, and not the runner's.
 	Pruning bool
 }
 
@@ -75,23 +96,23 @@ func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := exchange{t.Stage, req, kubehttp.Parse(req, t.Prefix), t.Next, t.Prefix, t.Pruning}
 	switch isView := x.Resource.Resource != "" && x.IsView(); {
 	case req.Header.Get("Upgrade") != "":
-	case x.IsRead() && (x.Resource.Resource == "" || x.Subresource == "log"):
+	case x.IsRead() && x.Resource.Resource == "":
+		return x.discover()
+	case x.IsRead() && x.Subresource == "log":
 		return t.Next.RoundTrip(req)
 	case isView && x.IsRead():
 		return x.read()
 	case isView:
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		return x.respond(x.write())
+		answer, code, err := x.write()
+		if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && !x.pruning {
+			err = x.withDoubt(refusal)
+		}
+		return x.respond(answer, code, err)
 	}
-	why := "it sends no " + cmp.Or(x.Subresource, "such") + " request, since that may change something"
+	why := "a preview sends no " + cmp.Or(x.Subresource, "such") + " request, since that may change something"
 	return x.respond(nil, 0, x.needsRealWrite(why))
-}
-
-// IsCheckMode reports a request from the Python client. Under Ansible's
-// --check, that sends as a dry run what it would have sent for real.
-func IsCheckMode(req *http.Request) bool {
-	return strings.HasPrefix(req.UserAgent(), "OpenAPI-Generator/")
 }
 
 // exchange is one request of the run.
@@ -104,8 +125,22 @@ type exchange struct {
 	pruning bool
 }
 
+// ownRefusal is the header on an answer that a real run would not have got.
+const ownRefusal = "Playloop-Preview-Refused"
+
+// IsOwnRefusal reports a response that refuses a request only because this is a dry run.
+func IsOwnRefusal(resp *http.Response) bool { return resp.Header.Get(ownRefusal) != "" }
+
+// realWriteNeeded is such a refusal. The Ansible runner knows it by its words.
+type realWriteNeeded string
+
+func (why realWriteNeeded) Error() string {
+	return "the preview cannot go on without a real write: " + string(why)
+}
+
 func (x exchange) needsRealWrite(why string) error {
-	return apierrors.NewForbidden(x.Resource, x.Name, errors.New("the preview cannot go on without a real write: "+why))
+	x.omit("a request for " + x.subject() + " was refused: " + why)
+	return realWriteNeeded(why)
 }
 
 // ask sends a request of our own, as the run. Only here does a write reach the server, and always as a dry run.
@@ -148,6 +183,11 @@ func (x exchange) ask(method, path string, params url.Values, contentType string
 }
 
 func (x exchange) respond(answer *object, code int, err error) (*http.Response, error) {
+	if _, ok := errors.AsType[realWriteNeeded](err); ok {
+		resp := kubehttp.Refusal(x.req, apierrors.NewForbidden(x.Resource, x.Name, err))
+		resp.Header.Set(ownRefusal, "true")
+		return resp, nil
+	}
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return kubehttp.Refusal(x.req, refusal), nil
 	}

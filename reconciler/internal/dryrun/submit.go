@@ -12,16 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/internal/live"
 )
 
 // Submit returns what the API server would make of an object: of a new one, or of an edit of the one that has its name.
-func Submit(ctx context.Context, c client.Client, given *object) (*object, error) {
+// Where the server cannot be trusted with a dry run, it is not asked.
+func Submit(ctx context.Context, c client.Client, given *object, trusted bool) (*object, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*live.Timeout)
 	defer cancel()
-	judged, err := submit(ctx, c, given)
+	judged, err := submit(ctx, c, given, trusted)
 	// The server's words on an unknown field follow a dump of the object.
 	if _, unknown, found := strings.Cut(fmt.Sprint(err), "strict decoding error: "); found {
 		err = errors.New(unknown)
@@ -29,17 +31,22 @@ func Submit(ctx context.Context, c client.Client, given *object) (*object, error
 	return judged, err
 }
 
-func submit(ctx context.Context, c client.Client, given *object) (*object, error) {
+func submit(ctx context.Context, c client.Client, given *object, trusted bool) (*object, error) {
 	wasRead := given.GetResourceVersion() != ""
 	given.SetUID("")
 	given.SetResourceVersion("")
 	strict := client.FieldValidation(metav1.FieldValidationStrict)
 	stored, err := live.Get(ctx, c, given)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err) && trusted:
 		return given, c.Create(ctx, given, client.DryRunAll, strict)
-	}
-	if err != nil {
+	case apierrors.IsNotFound(err):
+		given.SetUID(uuid.NewUUID())
+		return given, nil
+	case err != nil:
 		return nil, err
+	case !trusted:
+		return edited(stored, given, wasRead), nil
 	}
 	patch, err := difference(stored, edited(stored, given, wasRead))
 	if err != nil || string(patch) == "{}" {

@@ -1,10 +1,10 @@
 package dryrun
 
 import (
-	"bytes"
 	"io"
 	"net/http"
-	"net/url"
+	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/kubehttp"
@@ -31,7 +29,7 @@ func (x exchange) write() (answer *object, code int, err error) {
 		}
 	}
 	// The run's own dry run stores nothing, and neither does a question such as an access review.
-	x.DryRun = !x.IsStored() || kubehttp.IsDryRun(x.req, body) && !IsCheckMode(x.req)
+	x.DryRun = !x.IsStored() || kubehttp.IsDryRun(x.req, body)
 	switch {
 	case x.req.Method == http.MethodDelete && x.Name == "":
 		return x.deleteAll(body)
@@ -42,10 +40,22 @@ func (x exchange) write() (answer *object, code int, err error) {
 			x.Name = sent.GetName()
 		}
 	}
-	if x.objects[x.Key] == nil && !x.isInStagedNamespace() && x.Subresource != "scale" {
-		return x.writeFirst(body)
+	if !x.isAsStored() || x.isInStagedNamespace() || x.Subresource == "scale" || x.blindness() != "" {
+		return x.writeAgain(body)
 	}
-	return x.writeAgain(body)
+	answer, code, err = x.writeFirst(body)
+	if err != nil {
+		if sent, wrong := decode(body); wrong == nil && x.excuse(err, sent) != "" {
+			return x.writeAgain(body)
+		}
+	}
+	return answer, code, err
+}
+
+// isAsStored reports an object that the run has not changed so far.
+func (x exchange) isAsStored() bool {
+	entry := x.objects[x.Key]
+	return entry == nil || !entry.isOwner && !entry.statusWritten && !entry.isUnreal()
 }
 
 func (x exchange) isInStagedNamespace() bool {
@@ -53,7 +63,7 @@ func (x exchange) isInStagedNamespace() bool {
 	return entry != nil && entry.stored == nil && entry.now != nil
 }
 
-// writeFirst is for an object that the run has not written yet: the server's answer to a dry run is the truth.
+// writeFirst is for an object that the run has not changed yet: the server's answer to a dry run is the truth.
 func (x exchange) writeFirst(body []byte) (*object, int, error) {
 	var stored *object
 	if x.req.Method != http.MethodPost {
@@ -75,52 +85,74 @@ func (x exchange) keep(entry *staged, obj *object) {
 	if obj.GetResourceVersion() == "" {
 		obj.SetResourceVersion(unstoredVersion)
 	}
-	if !x.DryRun {
-		entry.now = obj.DeepCopy()
-		x.put(x.keyOf(obj.Object), entry)
+	if x.DryRun {
+		return
 	}
+	if x.IsDefinition() && entry.stored == nil {
+		establish(obj)
+	}
+	entry.now, entry.written = obj.DeepCopy(), time.Now()
+	entry.statusWritten = entry.statusWritten || x.Subresource == "status"
+	x.put(x.keyOf(obj.Object), entry)
 }
 
 // writeAgain builds on an earlier write, of which the server knows nothing. So it
 // works out the whole object here, and has the server judge that in one request.
 func (x exchange) writeAgain(body []byte) (*object, int, error) {
-	now, err := (*object)(nil), error(nil)
-	if x.Name != "" {
-		now, err = x.current()
-	}
-	isCreate := now == nil && x.Subresource == "" &&
-		(x.req.Method == http.MethodPost || x.patchType() == types.ApplyYAMLPatchType)
-	switch {
-	case err != nil && (!apierrors.IsNotFound(err) || !isCreate):
+	now, err := x.met()
+	if err != nil {
 		return nil, 0, err
-	case now != nil && x.req.Method == http.MethodPost:
-		return nil, 0, apierrors.NewAlreadyExists(x.Resource, x.Name)
 	}
 	entry := x.objects[x.Key]
 	if entry == nil {
 		entry = &staged{stored: now, before: now}
 	}
-	want, err := x.wanted(now, body)
+	want, err := x.wanted(now.DeepCopy(), body)
+	if err == nil && x.Subresource != "status" {
+		want, err = x.judge(entry, now, want)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
+	x.noteSecondApply(now)
+	x.keep(entry, want)
 	switch {
-	case x.Subresource == "status":
-	case entry.stored != nil && !entry.replaced:
-		want, err = x.judgeUpdate(entry.stored, want)
-	default:
-		want, err = x.judgeCreate(want, now)
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	if x.keep(entry, want); x.Subresource == "scale" {
+	case now == nil:
+		return want, http.StatusCreated, nil
+	case x.Subresource == "scale":
 		want, err = x.scaleOf(want)
 	}
-	if isCreate {
-		return want, http.StatusCreated, err
-	}
 	return want, http.StatusOK, err
+}
+
+// met returns the object that a write meets, or nil for a write that creates it.
+func (x exchange) met() (*object, error) {
+	isPost := x.req.Method == http.MethodPost
+	if isPost && x.Name == "" {
+		return nil, nil
+	}
+	now, err := x.current()
+	switch mayCreate := x.Subresource == "" && (isPost || x.Apply); {
+	case isPost && err == nil:
+		return nil, apierrors.NewAlreadyExists(x.Resource, x.Name)
+	case mayCreate && apierrors.IsNotFound(err):
+		return nil, nil
+	case isPost && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)): // some kinds can only be created
+		return nil, nil
+	}
+	return now, err
+}
+
+// noteSecondApply is for an apply that may be meant to remove fields, which takes the server's books on managers.
+func (x exchange) noteSecondApply(now *object) {
+	if !x.Apply || now == nil || x.DryRun || x.Subresource != "" {
+		return
+	}
+	manager := x.req.URL.Query().Get("fieldManager")
+	hasApplied := func(books metav1.ManagedFieldsEntry) bool { return books.Manager == manager }
+	if slices.ContainsFunc(now.GetManagedFields(), hasApplied) {
+		x.omit("a server-side apply to " + x.subject() + " is shown without the fields that it may remove")
+	}
 }
 
 // wanted returns the whole object that a write asks for.
@@ -160,60 +192,6 @@ func (x exchange) patchType() types.PatchType {
 	return types.PatchType(kubehttp.MediaType(x.req.Header))
 }
 
-func (x exchange) manager() url.Values {
-	return url.Values{"fieldManager": x.req.URL.Query()["fieldManager"]}
-}
-
-func (x exchange) judgeUpdate(stored, want *object) (*object, error) {
-	const mergePatch = string(types.MergePatchType)
-	patch, err := difference(stored, want)
-	if err != nil {
-		return nil, err
-	}
-	judged, _, err := x.ask(http.MethodPatch, x.path(x.Namespace, x.Name), x.manager(), mergePatch, patch)
-	return judged, err
-}
-
-// judgeCreate has the server default and validate an object that it does not have. Where its namespace
-// is missing or its name is taken, it asks under another. An object that was staged before keeps its UID.
-func (x exchange) judgeCreate(want, earlier *object) (*object, error) {
-	sent, name := want.DeepCopy(), want.GetName()
-	sent.SetResourceVersion("")
-	sent.SetManagedFields(nil)
-	if sent.SetNamespace(x.Namespace); x.isInStagedNamespace() {
-		sent.SetNamespace(x.SpareNamespace)
-	}
-	create := func() (*object, error) {
-		body, _ := json.Marshal(sent) // it came from JSON
-		judged, _, err := x.ask(http.MethodPost, x.path(sent.GetNamespace(), ""), x.manager(), "", body)
-		return judged, err
-	}
-	judged, err := create()
-	if apierrors.IsAlreadyExists(err) {
-		sent.SetName("p" + rand.String(20))
-		if judged, err = create(); err == nil { // the server may have copied the name into labels
-			body, _ := json.Marshal(judged)
-			judged, err = decode(bytes.ReplaceAll(body, []byte(sent.GetName()), []byte(name)))
-		}
-	}
-	switch {
-	case err == nil:
-	case earlier != nil && !apierrors.IsBadRequest(err), x.isInStagedNamespace() && apierrors.IsForbidden(err):
-		// What the server filled in the first time, such as a Job's selector, it may refuse from us.
-		judged = want
-		judged.SetUID(uuid.NewUUID())
-	default:
-		return nil, err
-	}
-	if judged.SetNamespace(x.Namespace); earlier != nil {
-		judged.SetUID(earlier.GetUID())
-		if status, has := want.Object["status"]; has {
-			judged.Object["status"] = status
-		}
-	}
-	return judged, nil
-}
-
 func (x exchange) delete(body []byte) (*object, int, error) {
 	now, err := x.current()
 	if err != nil {
@@ -223,7 +201,11 @@ func (x exchange) delete(body []byte) (*object, int, error) {
 	if entry == nil {
 		entry = &staged{stored: now, before: now}
 	}
-	if entry.stored != nil && !entry.replaced {
+	switch why := x.blindness(); {
+	case entry.stored == nil || entry.replaced:
+	case why != "":
+		x.omit("the server was not asked whether " + x.subject() + " may be deleted: " + why)
+	default:
 		// With a body, the server ignores the options in the URL. So the run's own body is never passed on.
 		options := kubehttp.DeleteOptionsIn(body)
 		options.APIVersion, options.Kind, options.DryRun = "v1", "DeleteOptions", []string{metav1.DryRunAll}
@@ -233,7 +215,7 @@ func (x exchange) delete(body []byte) (*object, int, error) {
 		}
 	}
 	if !x.DryRun {
-		entry.now, entry.replaced, entry.pruned = nil, true, x.pruning
+		entry.now, entry.replaced, entry.pruned, entry.written = nil, true, x.pruning, time.Now()
 		x.put(x.Key, entry)
 	}
 	return now, http.StatusOK, nil

@@ -61,7 +61,9 @@ type Ending struct {
 	Inventory gateway.Inventory
 	Pruning   children.Outcome
 	Changes   []changes.Change // with what pruning has deleted
-	Diffs     []gateway.Diff
+	// Diffs and NotPreviewed are for a preview.
+	Diffs        []gateway.Diff
+	NotPreviewed []runner.Omission
 }
 
 // Failed is the ending of a run that could not begin.
@@ -95,8 +97,10 @@ func (e *Executor) Run(ctx context.Context, job Job) Ending {
 	if e.Pruner != nil && !x.isCleanup() {
 		x.pruning = e.Pruner.Prune(ctx, x.session, res, err)
 	}
-	end.Pruning, end.Diffs = x.pruning, x.session.Diffs()
 	sealed.Open(x.session).Note(func(inv *inventory.Inventory) { end.Changes = changes.In(inv, e.kindOf) })
+	end.Pruning = x.pruning
+	end.NotPreviewed = x.session.NotPreviewed(res.NotPreviewed...)
+	end.Diffs = x.session.Diffs()
 	return end
 }
 

@@ -67,6 +67,9 @@ type Entry struct {
 	created, deleted types.UID
 }
 
+// IsNew reports an object that the run has created. The entry may be nil.
+func (e *Entry) IsNew() bool { return e != nil && e.Last != nil && e.Last.UID == e.created }
+
 // Inventory is what a run touched. The zero value with an Owner is empty.
 type Inventory struct {
 	Owner Owner
@@ -86,6 +89,9 @@ type Inventory struct {
 	Refusals map[string]int
 	// Unshared says why a child that the run shares with other objects may not last as long as it should.
 	Unshared []string
+	// Undecided says what the pruning of a dry run could not tell, and Guessed that all of it is uncertain.
+	Undecided []string
+	Guessed   bool
 }
 
 // Clone returns a copy that later requests do not change.

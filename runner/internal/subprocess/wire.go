@@ -50,6 +50,7 @@ type Reply struct {
 	Reason           string             `json:"reason"`
 	RemoveConditions []string           `json:"removeConditions"`
 	Incomplete       []string           `json:"incomplete"`
+	NotPreviewed     []string           `json:"notPreviewed"`
 	ReachedEnd       bool               `json:"reachedEnd"`
 	Error            string             `json:"error"`
 	Terminal         bool               `json:"terminal"`
@@ -58,20 +59,26 @@ type Reply struct {
 // Add takes one line. It is strict, since a misspelt "pending" would let a finalizer go. It keeps integers exact.
 func (r *Reply) Add(line []byte) error {
 	earlier := *r
-	r.Conditions, r.RemoveConditions, r.Incomplete = nil, nil, nil // or the decoder would write over them
+	// The decoder would write over them.
+	r.Conditions, r.RemoveConditions, r.Incomplete, r.NotPreviewed = nil, nil, nil, nil
 	unknown, err := strictjson.UnmarshalStrict(line, r, strictjson.DisallowUnknownFields)
 	isRemoved := func(c metav1.Condition) bool { return slices.Contains(r.RemoveConditions, c.Type) }
 	r.Conditions = append(slices.DeleteFunc(earlier.Conditions, isRemoved), r.Conditions...)
 	r.RemoveConditions = append(earlier.RemoveConditions, r.RemoveConditions...)
 	r.Incomplete = append(earlier.Incomplete, r.Incomplete...)
+	r.NotPreviewed = append(earlier.NotPreviewed, r.NotPreviewed...)
 	return errors.Join(append(unknown, err)...)
 }
 
 // Result converts what the process said.
 func (r Reply) Result() runner.Result {
+	var omissions []runner.Omission
+	for _, why := range r.NotPreviewed {
+		omissions = append(omissions, runner.Omission{Why: why})
+	}
 	return runner.Result{
 		Status: r.Status, Conditions: r.Conditions, RemoveConditions: r.RemoveConditions, Outputs: r.Outputs,
 		Pending: r.Pending, Message: r.Message, Reason: r.Reason, RequeueAfter: r.RequeueAfter.Duration,
-		Incomplete: r.Incomplete, ReachedEnd: r.ReachedEnd,
+		Incomplete: r.Incomplete, ReachedEnd: r.ReachedEnd, NotPreviewed: omissions,
 	}
 }

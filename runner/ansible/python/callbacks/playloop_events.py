@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import re
@@ -20,7 +21,14 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
 try:
     from playloop.callback.causes import explain
     from playloop.callback.gaps import hides_failure, is_ending, task_filter
-    from playloop.callback.internals import hosts_cleared_by, is_in_rescued_block, parts, queue_manager, short_name
+    from playloop.callback.internals import (
+        describe,
+        hosts_cleared_by,
+        is_in_rescued_block,
+        parts,
+        queue_manager,
+        short_name,
+    )
     from playloop.callback.text import MAX_LABEL, MAX_MESSAGE, as_text, cut, plain
     from playloop.callback.variables import distrust_hostvars, offer_meta
     from playloop.ranks import losers
@@ -58,6 +66,7 @@ class CallbackModule(CallbackBase):
             os.set_inheritable(EVENTS_FD, False)
             offer_meta()
             distrust_hostvars()
+        self._preview = None if self.disabled else start_preview()
 
     def _send(self, kind: str, **fields: Any) -> None:
         line = json.dumps({"version": 1, "type": kind, **fields}, default=plain).encode() + b"\n"
@@ -85,6 +94,8 @@ class CallbackModule(CallbackBase):
         self._confirm_meta()
         self._report_losers()
         self._cleared = hosts_cleared_by(task)
+        if self._preview:
+            self._preview.begin(task)
         if is_ending(task):
             self._ending = str(task.get_path())
             self._visits[self._ending] += 1
@@ -106,6 +117,8 @@ class CallbackModule(CallbackBase):
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
         self._started[host.name, task._uuid] = time.monotonic()
+        if self._preview:
+            self._preview.start_on(host, task)
         if isinstance(task, (Handler, TaskInclude)):
             self._in_rescued_block[host.name, task._uuid] = is_in_rescued_block(host)
 
@@ -175,6 +188,8 @@ class CallbackModule(CallbackBase):
         self._cleared = []  # Ansible's verdict already stands
         self._confirm_meta()
         self._report_losers()
+        if self._preview:
+            self._preview.end()
         hosts = {host: stats.summarize(host) for host in stats.processed}
         self._send("summary", hosts={h: {ours: n[theirs] for ours, theirs in COUNTS.items()} for h, n in hosts.items()})
         outputs: dict[str, Any] = {}
@@ -188,10 +203,9 @@ class CallbackModule(CallbackBase):
         self._send("result", **reply)
 
 
-def describe(task: Any) -> dict[str, Any]:
-    file, _, line = (task.get_path() or "").rpartition(":")
-    name = cut(str(task.name or task.action), MAX_LABEL)
-    return {"name": name, "module": task.action, "file": file, "line": int(line) if line.isdigit() else 0}
+def start_preview() -> Any:
+    path = os.environ.pop("PLAYLOOP_OMISSIONS", None)
+    return importlib.import_module("playloop.preview.hooks").Preview(path) if path else None
 
 
 def printed(task: Any, data: Mapping[str, Any]) -> str:

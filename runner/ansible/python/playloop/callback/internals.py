@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from playloop.callback.text import MAX_LABEL, cut
+
 
 def parts(result: Any) -> tuple[Any, Any, Mapping[str, Any]]:
     if hasattr(result, "result"):  # since 2.19, where the result itself has only the text of a traceback
@@ -15,6 +17,12 @@ def parts(result: Any) -> tuple[Any, Any, Mapping[str, Any]]:
 
 def short_name(task: Any) -> str:
     return str(task.action).rpartition(".")[2]
+
+
+def describe(task: Any) -> dict[str, Any]:
+    file, _, line = (task.get_path() or "").rpartition(":")
+    name = cut(str(task.name or task.action), MAX_LABEL)
+    return {"name": name, "module": task.action, "file": file, "line": int(line) if line.isdigit() else 0}
 
 
 def error_chain(data: Mapping[str, Any]) -> Iterator[Any]:
