@@ -94,19 +94,18 @@ func TestReadyFollowsTheWorkloadWithNoRunAndNoWorker(t *testing.T) {
 	o.expect("w", "spec")
 }
 
-func TestAfterARestartReadyStaysUntilARunHasShownTheChildren(t *testing.T) {
+func TestAfterARestartReadyFollowsBeforeTheFirstRun(t *testing.T) {
 	t.Parallel()
-	o := newOperator(t)
-	stop := o.start(o.build, waiting)
+	o, opts := newOperator(t), waiting
+	opts.Workers = 1
+	stop := o.start(o.build, opts)
 	w := o.widget("w", fields{"want": "web"})
 	o.scale(2)
 	o.Await(w, "Ready", metav1.ConditionTrue)
 	stop()
 	o.scale(0)
-	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
-		o.Await(tc.Widget(o.Namespace, "w", nil), "Ready", metav1.ConditionTrue)
-		return o.build(ctx, req)
-	}, waiting)
+	o.widget("blocker", fields{"end": "hangs"})
+	o.start(o.build, opts)
 	o.awaitUnhealthy(w, "0 of 2 available")
 }
 

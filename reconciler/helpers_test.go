@@ -34,11 +34,15 @@ var shared = tc.Shared{Options: tc.Options{Audit: true}}
 // collecting has a garbage collector, which most tests would only have to wait for.
 var collecting = tc.Shared{Options: tc.Options{GarbageCollector: true}}
 
+// working has Kubernetes' own controllers write the status of workloads.
+var working = tc.Shared{Options: tc.Options{Workloads: true, Audit: true}}
+
 var patience = flag.Duration("patience", 2*time.Minute, "how long a test waits for a condition")
 
 func TestMain(m *testing.M) {
 	shared.Main(m)
 	collecting.Stop()
+	working.Stop()
 }
 
 // operator is a reconciler of Widgets in a namespace of its own, with a record of its runs.

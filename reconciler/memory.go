@@ -35,6 +35,8 @@ type record struct {
 	toldOfHold string
 	// succeeded is what the last run said, if that has succeeded and Ready is now the children's to decide.
 	succeeded *success
+	// toldOfHealth is the last verdict on the children that needs no further Event, or nil.
+	toldOfHealth *string
 }
 
 // with calls f on the record of a name, under the lock.

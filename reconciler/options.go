@@ -97,10 +97,10 @@ type Children struct {
 	// children in other namespaces, and cluster-scoped ones, go with their owner.
 	Prune bool
 	// Wait keeps Ready False until the children are healthy, and then has it follow them.
+	// It needs the right to patch the object. The annotation playloop.io/wait: "false" exempts a child.
 	Wait bool
-	// Health overrules the judgement of a child, for Wait and Rollout.MaxUnready.
-	// It returns what is wrong with
-	// it, or "" if nothing is. With judged false, it leaves that child to kstatus.
+	// Health overrules the judgement of a child, for Wait and Rollout.MaxUnready. It returns what
+	// is wrong with it, or "" if nothing is. With judged false, it leaves that child to the usual rules.
 	// It gets a private copy, and may be called for several objects at the same time.
 	Health func(child *unstructured.Unstructured) (problem string, judged bool)
 }

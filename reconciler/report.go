@@ -171,6 +171,7 @@ func (r *Reconciler) pause(ctx context.Context, obj client.Object) (reconcile.Re
 		r.inform(obj, "Paused", "Nothing runs until the annotation "+PausedAnnotation+" is removed")
 		write := func(ctx context.Context) error { return r.status.Pause(ctx, obj) }
 		r.keepIfUnwritten(ctx, obj, write, write(ctx))
+		r.judgeWithoutRun(obj)
 	}
 	return r.idle(ctx, obj), nil
 }

@@ -67,6 +67,7 @@ func (r *Reconciler) run(
 	if why := interruption(ctx, stopping, end.Err); why != nil {
 		done("interrupted")
 		logger.Info("Run interrupted", "reason", why.Error())
+		r.keepChildren(ctx, obj, end)
 		if errors.Is(why, errOutdated) {
 			r.memory.of(obj, func(rec *record) { rec.schedule.Abandon() })
 		} else {
@@ -74,7 +75,7 @@ func (r *Reconciler) run(
 		}
 		return false, nil
 	}
-	r.checkChildren(ctx, obj, granted, end)
+	r.checkChildren(ctx, obj, &end)
 	version := obj.GetResourceVersion()
 	verdict := r.conclude(ctx, obj, end)
 	done(string(verdict.Phase))

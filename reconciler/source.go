@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
+	"github.com/playloop-io/playloop/reconciler/internal/health"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/metrics"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
@@ -102,12 +103,16 @@ func (h *objectHandler) Create(_ context.Context, e event.CreateEvent, _ workQue
 		priority = h.resume(e.Object)
 	}
 	h.queue.add(client.ObjectKeyFromObject(e.Object), priority)
+	h.judgeWithoutRun(e.Object)
 }
 
 func (h *objectHandler) Update(_ context.Context, e event.UpdateEvent, _ workQueue) {
 	old, obj := e.ObjectOld, e.ObjectNew
 	h.showPruner(obj)
 	h.showGate(obj, false)
+	if obj.GetAnnotations()[health.Annotation] == "" { // if it had one, a kubectl replace has taken it off
+		h.judgeWithoutRun(old)
+	}
 	if old.GetUID() != obj.GetUID() { // a new list hid the deletion
 		h.noteGone(old)
 	}

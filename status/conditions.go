@@ -63,6 +63,16 @@ func (r Report) showHold(status map[string]any) bool {
 	return r.Phase == held
 }
 
+// pausedAnnotation is reconciler.PausedAnnotation.
+const pausedAnnotation = "playloop.io/paused"
+
+// keepPause puts the Paused condition back, after a policy has taken it off.
+func keepPause(have, want map[string]any) {
+	if paused := find(have, "Paused"); paused != nil && find(want, "Paused") == nil {
+		want["conditions"] = append(conditions(want), paused)
+	}
+}
+
 func conditions(status map[string]any) []any {
 	list, _ := status["conditions"].([]any)
 	return list

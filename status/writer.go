@@ -86,6 +86,9 @@ func (w *Writer) write(ctx context.Context, obj client.Object, r Report) error {
 	raw, err := live.Edit(ctx, w.client, obj, func(raw *unstructured.Unstructured, fresh bool) error {
 		have, _ := raw.Object["status"].(map[string]any)
 		want, err := w.desired(have, r)
+		if err == nil && r.Phase == Succeeded && raw.GetAnnotations()[pausedAnnotation] == "true" {
+			keepPause(have, want) // the health of its children has changed
+		}
 		switch {
 		case err != nil:
 			return err

@@ -107,9 +107,9 @@ func (r *bannerReconciler) Reconcile(ctx context.Context, name ctrl.Request) (ct
 	res, err := r.publish.Run(ctx, req)
 	outcome := r.pruner.Prune(ctx, session, res, err)
 	logPruning(ctx, outcome)
-	unhealthy := r.monitor.Check(ctx, session.Inventory())
+	unhealthy, unstored := r.monitor.Check(ctx, banner, session.Inventory())
 	written := r.status.EndWithHealth(ctx, banner, res, err, unhealthy)
-	return runner.Requeue(outcome.Requeue(res), errors.Join(err, written))
+	return runner.Requeue(outcome.Requeue(res), errors.Join(err, unstored, written))
 }
 
 // preview returns what a reconcile of an edited copy of a banner would change, and writes nothing.

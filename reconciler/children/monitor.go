@@ -10,8 +10,10 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/reconciler/gateway"
 	"github.com/playloop-io/playloop/reconciler/internal/drift"
 	"github.com/playloop-io/playloop/reconciler/internal/health"
@@ -30,10 +32,11 @@ const (
 
 // MonitorOptions configure a [Monitor].
 type MonitorOptions struct {
-	// Changed is called when [Monitor.Problem] has a new answer for an object. It must not block.
+	// Changed is called when [Monitor.Problem] has a new answer for an object, or there is news to store on it.
+	// Have [Monitor.Resume] or a run follow. It must not block.
 	Changed func(types.NamespacedName)
 	// Health overrules the judgement of a child. It returns what is wrong with it, or "" if nothing is.
-	// With judged false, it leaves that child to kstatus. It gets a private copy, and may be called concurrently.
+	// With judged false, it leaves that child to the usual rules. It gets a private copy, and may be called concurrently.
 	Health func(child *unstructured.Unstructured) (problem string, judged bool)
 	// ByNamespace is as in [gateway.Tracking].
 	ByNamespace bool
@@ -41,7 +44,11 @@ type MonitorOptions struct {
 
 // Monitor judges the health of the children of one kind's objects. Once it has been
 // started, as by the manager's Add, it also follows them between runs.
+//
+// It stores which children count in an annotation of the object, and so needs the right to patch that.
+// Make the calls for one object one at a time.
 type Monitor struct {
+	client    client.Client
 	inspector *health.Inspector
 	// tracker follows each child as a reference, since any change counts, whatever a run's tracker ignores.
 	tracker *drift.Tracker
@@ -52,14 +59,19 @@ type Monitor struct {
 	queue   workqueue.TypedDelayingInterface[types.NamespacedName] // nil before Start
 }
 
-// monitored is what is known of the children of one generation of an object.
+// monitored is what is known of the children of one object.
 type monitored struct {
 	health.Health
-	uid        types.UID
-	generation int64
+	owner inventory.Owner
+	// stamp is that of the spec which the last run had.
+	stamp health.Stamp
+	// request is the value of the annotation that asks for a run, as last seen.
+	request string
+	// announced is the latest record that has been stored, or that Changed has been called for.
+	announced string
 	// checks counts the calls of Check, so that an inspection which one has overtaken is dropped.
 	checks int
-	// followed means that the last run has succeeded, and that its Check is over.
+	// followed means that the last run has succeeded, and that its Check or a Resume is over.
 	followed bool
 }
 
@@ -73,41 +85,86 @@ func NewMonitor(c cluster.Cluster, gate *gateway.Gateway, opts MonitorOptions) (
 	if err != nil {
 		return nil, err
 	}
+	watches := sealed.Open(gate)
 	m := &Monitor{
+		client: live.Client(c.GetClient(), c.GetAPIReader()),
 		inspector: &health.Inspector{
 			Client:    objects,
 			Discovery: served.RESTClient(),
 			Mapper:    c.GetRESTMapper(),
 			Overrule:  opts.Health,
+			Watches:   watches,
 		},
 		changed: opts.Changed,
 		objects: map[types.NamespacedName]*monitored{},
 	}
 	rules := drift.Rules{References: true, IgnoreChildren: true, ByNamespace: opts.ByNamespace}
-	m.tracker = sealed.Open(gate).Track(rules, drift.Listener{Changed: m.childChanged})
+	m.tracker = watches.Track(rules, drift.Listener{Changed: m.childChanged, EveryChange: true})
 	return m, nil
 }
 
-// Check follows a run. It inspects what the run has written, and says which of that is not healthy and why, or returns "".
-// What only an earlier run of the same generation wrote counts too, until it has been healthy once.
-func (m *Monitor) Check(ctx context.Context, used gateway.Inventory) (problem string) {
-	run := sealed.Open(used)
-	key := run.Owner.Key
+// Check follows every run. It inspects what the run has written, and says which of that is not healthy and why, or
+// returns "". What earlier runs for the same spec wrote counts too, for as long as it exists.
+//
+// The problem holds even after an error, which says that the children could not be stored. If they were, obj is refreshed.
+func (m *Monitor) Check(ctx context.Context, obj client.Object, used gateway.Inventory) (problem string, _ error) {
+	key, inv := client.ObjectKeyFromObject(obj), sealed.Open(used)
+	if obj.GetDeletionTimestamp() != nil {
+		m.Forget(key)
+		return "", nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	written := m.renew(run, m.inspector.ChildrenOf(ctx, run))
-	if run.Unfinished || len(written) == 0 {
-		m.tracker.Forget(key)
-		return ""
+	if err := m.recall(obj); err != nil {
+		return "", err
 	}
+	if err := m.renew(obj, m.inspector.RunOf(ctx, inv)); err != nil {
+		return "", err
+	}
+	hasBegun := inv.Owner.UID != ""
+	if hasBegun && !inv.Unfinished {
+		m.judge(ctx, key)
+	} else {
+		m.tracker.Forget(key)
+	}
+	return m.Problem(key), m.store(ctx, obj)
+}
 
-	addresses := make([]inventory.Address, len(written))
-	for i, child := range written {
+// Resume is [Monitor.Check] without a run, for an object whose last run has succeeded, perhaps before a restart.
+// It judges the children that are stored on obj, and follows them from then on. If it does so already, it only
+// stores what is new.
+func (m *Monitor) Resume(ctx context.Context, obj client.Object) (problem string, _ error) {
+	key := client.ObjectKeyFromObject(obj)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if err := m.recall(obj); err != nil {
+		return "", err
+	}
+	var followed bool
+	m.with(key, func(o *monitored) { followed = o.followed })
+	if !followed {
+		m.judge(ctx, key)
+	}
+	return m.Problem(key), m.store(ctx, obj)
+}
+
+// judge inspects all the children of an object, and has them followed.
+func (m *Monitor) judge(ctx context.Context, key types.NamespacedName) {
+	var (
+		owner    inventory.Owner
+		counting []health.Child
+	)
+	m.with(key, func(o *monitored) { owner, counting = o.owner, o.Children() })
+	if len(counting) == 0 {
+		return
+	}
+	addresses := make([]inventory.Address, len(counting))
+	for i, child := range counting {
 		addresses[i] = child.Address
 	}
-	watched := m.tracker.Follow(ctx, run.Owner, addresses)
+	watched := m.tracker.Follow(ctx, owner, addresses)
 	m.with(key, func(o *monitored) {
-		for i, child := range written {
+		for i, child := range counting {
 			if watched[i] {
 				o.Watched(child)
 			}
@@ -116,31 +173,9 @@ func (m *Monitor) Check(ctx context.Context, used gateway.Inventory) (problem st
 	m.inspectDue(ctx, key, false)
 	m.with(key, func(o *monitored) {
 		o.Conclude()
-		o.followed = true
-		problem = o.Shown()
+		o.followed, o.announced = true, o.record().String()
 	})
 	m.enqueue(key, 0) // to plan the polls
-	return problem
-}
-
-// renew takes the children of another run, and returns all that count now.
-func (m *Monitor) renew(run inventory.Inventory, written []health.Child) []health.Child {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	key := run.Owner.Key
-	o := m.objects[key]
-	if o == nil || o.uid != run.Owner.UID || o.generation != run.Generation {
-		o = &monitored{uid: run.Owner.UID, generation: run.Generation}
-	}
-	o.Renew(written, time.Now())
-	o.checks++
-	o.followed = false
-	if len(o.Children()) == 0 || run.Cleanup {
-		delete(m.objects, key)
-		return nil
-	}
-	m.objects[key] = o
-	return o.Children()
 }
 
 // Problem returns what [Monitor.Check] would say of an object now. It asks no server.
@@ -198,9 +233,13 @@ func (m *Monitor) follow(ctx context.Context, key types.NamespacedName) {
 		next    time.Time
 	)
 	m.with(key, func(o *monitored) {
-		if o.followed {
-			changed, next = o.Update(time.Now())
+		if !o.followed {
+			return
 		}
+		changed, next = o.Update(time.Now())
+		record := o.record().String()
+		changed = changed || record != o.announced
+		o.announced = record
 	})
 	if changed && m.changed != nil {
 		m.changed(key)

@@ -19,6 +19,9 @@ type Options struct {
 	CRDs []string
 	// GarbageCollector starts kube-controller-manager.
 	GarbageCollector bool
+	// Workloads starts it too, with the controllers of the kinds that run Pods. No scheduler or kubelet runs,
+	// so a test writes the status of each Pod.
+	Workloads bool
 	// Audit has the API server log the writes of users that [Cluster.Audited] has made, for [Cluster.Writes].
 	Audit bool
 }
@@ -29,9 +32,9 @@ type Cluster struct {
 	Config     *rest.Config
 	Kubeconfig string
 
-	env           *envtest.Environment
-	stopCollector func()
-	auditDir      string
+	env             *envtest.Environment
+	stopControllers func()
+	auditDir        string
 }
 
 // Start takes its programs from PATH. It never reads the user's kubeconfig.
@@ -43,7 +46,7 @@ func Start(opts Options) (_ *Cluster, err error) {
 			return nil, fmt.Errorf("%w: run this through make, which installs it", err)
 		}
 	}
-	c := &Cluster{stopCollector: func() {}, env: &envtest.Environment{
+	c := &Cluster{stopControllers: func() {}, env: &envtest.Environment{
 		UseExistingCluster: new(false), CRDs: definitions(), CRDDirectoryPaths: opts.CRDs, ErrorIfCRDPathMissing: true,
 		ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
 		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
@@ -79,25 +82,31 @@ func Start(opts Options) (_ *Cluster, err error) {
 	if err := os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600); err != nil {
 		return nil, err
 	}
-	if opts.GarbageCollector {
-		err = c.startCollector(paths["kube-controller-manager"])
+	switch {
+	case opts.Workloads:
+		err = c.startControllers(paths["kube-controller-manager"], "garbagecollector,"+workloadControllers)
+	case opts.GarbageCollector:
+		err = c.startControllers(paths["kube-controller-manager"], "garbagecollector")
 	}
 	return c, err
 }
 
-func (c *Cluster) startCollector(path string) error {
-	collector := exec.Command(path, "--kubeconfig="+c.Kubeconfig, "--controllers=garbagecollector", "--leader-elect=false",
-		"--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
-	if err := collector.Start(); err != nil {
+const workloadControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset," +
+	"job,ttl-after-finished,horizontalpodautoscaling"
+
+func (c *Cluster) startControllers(path, names string) error {
+	manager := exec.Command(path, "--kubeconfig="+c.Kubeconfig, "--controllers="+names, "--leader-elect=false",
+		"--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500", "--horizontal-pod-autoscaler-sync-period=1s")
+	if err := manager.Start(); err != nil {
 		return err
 	}
-	c.stopCollector = func() { _, _ = collector.Process.Kill(), collector.Wait() }
+	c.stopControllers = func() { _, _ = manager.Process.Kill(), manager.Wait() }
 	return nil
 }
 
 // Stop ends the programs and removes their data.
 func (c *Cluster) Stop() {
-	c.stopCollector()
+	c.stopControllers()
 	defer os.RemoveAll(c.auditDir)
 	if err := c.env.Stop(); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		fmt.Fprintln(os.Stderr, "stopping the control plane:", err)

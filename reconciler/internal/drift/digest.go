@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
+	"github.com/playloop-io/playloop/reconciler/internal/finished"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 )
 
@@ -21,10 +22,12 @@ type digest struct {
 	content fingerprint.Sum
 	// writers are the field managers that wrote last, one on each line. Their times are in whole seconds.
 	writers unique.Handle[string]
+	// outcome is nil unless it is a Job or a Pod that has finished.
+	outcome *finished.Outcome
 }
 
 func (d *digest) DeepCopyObject() runtime.Object {
-	return &digest{PartialObjectMetadata: *d.DeepCopy(), content: d.content, writers: d.writers}
+	return &digest{PartialObjectMetadata: *d.DeepCopy(), content: d.content, writers: d.writers, outcome: d.outcome}
 }
 
 // toDigest is an informer's transform, and so must accept its own output.
@@ -34,7 +37,7 @@ func toDigest(obj any) (any, error) {
 		return obj, nil
 	}
 	d := &digest{content: fingerprint.Content(full.Object), writers: unique.Make(lastWriters(full))}
-	d.Kind = full.GetKind()
+	d.Kind, d.outcome = full.GetKind(), finished.Of(full)
 	d.ObjectMeta = metav1.ObjectMeta{
 		Namespace: full.GetNamespace(), Name: full.GetName(), UID: full.GetUID(),
 		ResourceVersion: full.GetResourceVersion(), DeletionTimestamp: full.GetDeletionTimestamp(),
@@ -110,6 +113,11 @@ func (t transition) key() inventory.Key {
 // isDeletion reports that the object has gone, or has begun to.
 func (t transition) isDeletion() bool {
 	return t.after == nil || t.before != nil && t.before.DeletionTimestamp == nil && t.after.DeletionTimestamp != nil
+}
+
+// isSpent reports a step in the removal of a Job or a Pod that has finished.
+func (t transition) isSpent() bool {
+	return t.object().outcome != nil && (t.after == nil || t.after.DeletionTimestamp != nil)
 }
 
 func (t transition) isStatusOnly() bool {

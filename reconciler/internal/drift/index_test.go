@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
+	"github.com/playloop-io/playloop/reconciler/internal/finished"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 )
 
@@ -62,6 +63,7 @@ func (w *world) change(edit func(*digest)) {
 func (w *world) edit()       { w.change(func(d *digest) { d.content++ }) }
 func (w *world) editStatus() { w.change(func(*digest) {}) }
 func (w *world) terminate()  { w.change(func(d *digest) { d.DeletionTimestamp = &metav1.Time{} }) }
+func (w *world) finish()     { w.change(func(d *digest) { d.outcome = &finished.Outcome{} }) }
 func (w *world) remove()     { w.lagging = append(w.lagging, transition{child.Resource, w.stored, nil}) }
 
 func (w *world) deliver() {
@@ -181,6 +183,31 @@ func TestWhoseChangeItWas(t *testing.T) {
 		},
 		"a reference counts from the version that was read": {
 			rules: references, history: func(w *world) { w.edit(); w.run(a, read); w.editStatus() }, want: []string{"a reference"},
+		},
+		"the removal of what has finished is neither drift nor a reference": {
+			rules: references, owners: owners{a},
+			history: func(w *world) {
+				w.finish()
+				w.deliver()
+				w.run(a, read)
+				w.terminate()
+				w.editStatus()
+				w.remove()
+			},
+		},
+		"also if the run has found it terminating": {
+			owners: owners{a}, history: func(w *world) { w.finish(); w.terminate(); w.deliver(); w.run(a, read); w.remove() },
+		},
+		"an edit of what has finished is drift": {
+			owners: owners{a}, history: func(w *world) { w.finish(); w.deliver(); w.run(a, read); w.edit() }, want: []string{"a drift"},
+		},
+		"so is its end, if the run wants to replace it": {
+			owners: owners{a}, history: func(w *world) { w.finish(); w.deliver(); w.run(a, deleteIt, read); w.remove() },
+			want: []string{"a drift"},
+		},
+		"or if it has finished for a namesake": {
+			owners: owners{earlierA}, history: func(w *world) { w.finish(); w.deliver(); w.run(a, read); w.remove() },
+			want: []string{"a drift"},
 		},
 		"a forgotten owner hears nothing": {
 			rules: references, history: func(w *world) { w.run(a, read, write); w.forget(a.Key); w.edit() },

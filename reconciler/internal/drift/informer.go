@@ -43,6 +43,10 @@ type informer struct {
 	store    cache.Store
 	// missing means that it has worked, and that its kind has gone since.
 	missing atomic.Bool
+	// forbidden means that it has been refused, and has had no watch since.
+	forbidden atomic.Bool
+	// stopped has the UIDs of the Jobs and Pods whose deletion began before they had finished.
+	stopped sync.Map
 }
 
 func (w *Watches) newInformer(log logr.Logger, where scope, version string) *informer {
@@ -63,6 +67,9 @@ func (i *informer) start() {
 			},
 			WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 				stream, err := i.watch(ctx, opts)
+				if err == nil {
+					i.forbidden.Store(false)
+				}
 				return stream, i.checked(ctx, err)
 			},
 		},
@@ -115,6 +122,9 @@ func (w cancellingWatch) Stop() {
 
 // checked acts on the API server's refusal. An informer that has worked keeps trying, and catches up once it is let in.
 func (i *informer) checked(ctx context.Context, err error) error {
+	if apierrors.IsForbidden(err) {
+		i.forbidden.Store(true)
+	}
 	moved := apierrors.IsNotFound(err) && i.moveToServedVersion(ctx)
 	switch worked := i.hasSynced(); {
 	case err == nil, moved:
@@ -147,7 +157,7 @@ func (i *informer) moveToServedVersion(ctx context.Context) bool {
 }
 
 func (i *informer) notify(before, after *digest, firstList bool) {
-	change := transition{i.resource, before, after}
+	change := i.noteOutcome(transition{i.resource, before, after})
 	for tracker := range i.trackers.Range {
 		tracker.(*Tracker).observe(inventory.Address{Key: change.key(), Version: *i.version.Load()}, change, firstList)
 	}

@@ -12,6 +12,9 @@ import (
 
 // judge appends the change that a sighting is for an owner, if it is one.
 func (x *index) judge(changes []Change, f *follower, s sighting) []Change {
+	if x.isAsMeant(f, s) {
+		return changes
+	}
 	event, counts := x.asDrift(f, s)
 	if !counts || event.StatusOnly {
 		if read, covered := asReference(f, s); covered && (!counts || !read.StatusOnly) {
@@ -22,6 +25,16 @@ func (x *index) judge(changes []Change, f *follower, s sighting) []Change {
 		return changes
 	}
 	return append(changes, Change{Owner: f.key, Event: event})
+}
+
+// isAsMeant reports the removal of a Job or a Pod that has done its work. To make it again would repeat that work.
+func (x *index) isAsMeant(f *follower, s sighting) bool {
+	if !s.isSpent() || x.rules.everyChange || s.author == ownRun { // a run that deletes it may be about to make the next
+		return false
+	}
+	// The work for an earlier object of this name is not this one's.
+	isNamesake := func(o inventory.Owner) bool { return o.Key == f.key && o.UID != f.uid }
+	return !slices.ContainsFunc(x.referencedBy(s.object()), isNamesake)
 }
 
 func (x *index) asDrift(f *follower, s sighting) (event schedule.Event, counts bool) {

@@ -126,7 +126,7 @@ func (t *Tracker) Begin(ctx context.Context, owner inventory.Owner) *Run {
 func (t *Tracker) Follow(ctx context.Context, owner inventory.Owner, objects []inventory.Address) (watched []bool) {
 	run, inv := t.Begin(ctx, owner), inventory.Inventory{Owner: owner}
 	for _, at := range objects {
-		watched = append(watched, run.Watch(ctx, at))
+		watched = append(watched, run.Watch(ctx, at) && !t.watches.IsRefused(at.Key))
 		inv.Queries = append(inv.Queries, inventory.Query{Key: at.Key, Selector: labels.Everything()})
 	}
 	run.Close(inv)

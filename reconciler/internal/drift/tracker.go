@@ -26,6 +26,8 @@ type rules struct {
 	Rules
 	// ownedOnly follows no child that does not name its owner.
 	ownedOnly bool
+	// everyChange is as in [Listener].
+	everyChange bool
 }
 
 // Change is something that an owner's schedule should know of.
@@ -40,6 +42,8 @@ type Listener struct {
 	// NotReleased is told each time that a child which is to be kept could not be taken from its owner.
 	// Without it, no child is released.
 	NotReleased func(inventory.Owner, error)
+	// EveryChange also reports the removal of a Job or a Pod that has finished, which must bring no run.
+	EveryChange bool
 }
 
 // Tracker follows what the runs of one kind have touched.
@@ -61,8 +65,9 @@ type Tracker struct {
 
 // Track returns a Tracker that shares the watches of a gateway.
 func (w *Watches) Track(what Rules, listener Listener) *Tracker {
+	all := rules{Rules: what, ownedOnly: w.ownedOnly, everyChange: listener.EveryChange}
 	return &Tracker{
-		index: newIndex(rules{what, w.ownedOnly}, &w.journal, listener.Changed), watches: w, listener: listener,
+		index: newIndex(all, &w.journal, listener.Changed), watches: w, listener: listener,
 		informers: map[scope]*informer{}, forbidden: map[schema.GroupResource]bool{},
 		users: map[string]int{}, needs: map[types.NamespacedName][]string{},
 	}

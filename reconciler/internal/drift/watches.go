@@ -2,7 +2,6 @@ package drift
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 )
 
 // requestTimeout bounds each request that is no watch.
@@ -36,6 +36,8 @@ type Watches struct {
 	ownedOnly bool
 	// journal serves all trackers, so that none takes the write of another's run for an edit.
 	journal journal
+	// outcomes has a *finished.Outcome by inventory.Key.
+	outcomes *lru.Cache
 
 	mu        sync.Mutex
 	informers map[scope]*informer
@@ -51,6 +53,7 @@ func NewWatches(
 		ctx:       logr.NewContext(ctx, logr.Discard()),
 		mapper:    mapper,
 		ownedOnly: ownedOnly,
+		outcomes:  lru.New(keptOutcomes),
 		informers: map[scope]*informer{},
 	}
 	versions, err := discovery.NewDiscoveryClientForConfigAndClient(config, c)
@@ -103,12 +106,7 @@ func (w *Watches) leave(t *Tracker, where scope) {
 
 func (w *Watches) warn(log logr.Logger, where scope) {
 	if _, warned := w.warned.LoadOrStore(where.resource, nil); !warned {
-		rule := fmt.Sprintf(
-			`{apiGroups: [%q], resources: [%q], verbs: ["list", "watch"]}`,
-			where.resource.Group,
-			where.resource.Resource,
-		)
 		log.Info("Changes to this kind bring no run, since the operator may not watch it: add the RBAC rule",
-			"rule", rule, "inNamespace", where.namespace)
+			"rule", ruleToWatch(where.resource), "inNamespace", where.namespace)
 	}
 }

@@ -2,12 +2,16 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/playloop-io/playloop/reconciler/internal/finished"
+	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 )
 
 const (
@@ -21,7 +25,7 @@ const (
 	named = 3
 )
 
-// Health is that of the children of one generation of an object. It has no client and no clock.
+// Health is that of the children of one object. It has no client and no clock.
 type Health struct {
 	children []*judged
 	// shown is what the object's status says, or is about to.
@@ -35,20 +39,60 @@ type judged struct {
 	problem string
 	// due is when to inspect it again. It is zero while a watch has nothing new.
 	due time.Time
-	// carried means that only an earlier run wrote it. It counts until it has been healthy once, or is gone.
-	carried, watched, wasHealthy bool
+	// outcome is how a Job or a Pod has ended. It stands once that is gone.
+	outcome *finished.Outcome
+	// earlier means that the last run has not named it.
+	earlier bool
+	// seen means that an inspection has found it, and gone that the last one has not.
+	seen, gone          bool
+	watched, wasHealthy bool
+}
+
+func (j *judged) hasSucceeded() bool { return j.outcome != nil && !j.outcome.Failed }
+
+// Run is what a run tells of the children.
+type Run struct {
+	// Children are those that it has named, and Dropped those that it has deleted, or that are exempt.
+	Children []Child
+	Dropped  []inventory.Key
+	// Changed has the children that it has made or changed.
+	Changed []inventory.Key
+	// Edited means that it is the first for a new spec, and Requested that someone has asked for it.
+	Edited, Requested bool
 }
 
 // Renew takes the children of another run, and has all inspected.
-func (h *Health) Renew(children []Child, now time.Time) {
-	h.children = slices.DeleteFunc(h.children, func(j *judged) bool {
-		j.carried, j.due = true, now
-		return j.wasHealthy || slices.ContainsFunc(children, func(c Child) bool { return c.Key == j.Key })
-	})
-	for _, c := range children {
-		h.children = append(h.children, &judged{Child: c, due: now})
+//
+// What earlier runs for the same spec wrote still counts, since a task may run only once. What belongs to a
+// Helm release counts even after an edit: a run that finds the release up to date touches none of it.
+func (h *Health) Renew(run Run, now time.Time) {
+	before := h.children
+	h.children = nil
+	for _, c := range run.Children {
+		next := &judged{Child: c, due: now}
+		at := slices.IndexFunc(before, func(j *judged) bool { return j.Key == c.Key })
+		if at >= 0 && !slices.Contains(run.Changed, c.Key) {
+			next.outcome = before[at].outcome
+		}
+		h.children = append(h.children, next)
 	}
-	slices.SortFunc(h.children, func(a, b *judged) int { return strings.Compare(a.String(), b.String()) })
+	for _, j := range before {
+		switch {
+		case h.find(j.Child) != nil, slices.Contains(run.Dropped, j.Key), j.hasSucceeded():
+		case run.Edited && !j.Helm:
+		case j.gone && (run.Edited || run.Requested):
+		default:
+			j.earlier, j.watched, j.due = true, false, now
+			h.children = append(h.children, j)
+		}
+	}
+	h.sort()
+}
+
+func (h *Health) sort() {
+	slices.SortFunc(h.children, func(a, b *judged) int {
+		return cmp.Or(strings.Compare(a.String(), b.String()), strings.Compare(a.Resource.Group, b.Resource.Group))
+	})
 }
 
 // Children returns those that count.
@@ -95,23 +139,50 @@ func (h *Health) Due(now time.Time) (children []Child) {
 // Record takes what an inspection has shown.
 func (h *Health) Record(c Child, found Finding, now time.Time) {
 	j := h.find(c)
-	switch isSpentJob := c.Resource.String() == "jobs.batch"; {
-	case j == nil:
+	if j == nil {
 		return
-	case found.Missing && (j.carried || isSpentJob && j.wasHealthy), found.Problem == "" && j.carried:
-		h.children = slices.DeleteFunc(h.children, func(other *judged) bool { return other == j })
-		return
-	case found.Unknown && j.wasHealthy: // an outage of the API server is no news about the child
-	default:
-		j.problem, j.wasHealthy = found.Problem, j.wasHealthy || found.Problem == ""
 	}
+	if found.Existed {
+		j.seen, j.claimant = true, nil
+	}
+	switch {
+	case found.Unknown && (j.wasHealthy || j.outcome != nil): // an outage of the API server is no news about the child
+	case found.Gone:
+		if !j.noteGone(found) {
+			h.children = slices.DeleteFunc(h.children, func(other *judged) bool { return other == j })
+			return
+		}
+	default:
+		j.problem, j.outcome, j.gone = found.Problem, found.Outcome, false
+	}
+	j.wasHealthy = j.wasHealthy || j.problem == ""
 	switch {
 	case !j.due.IsZero():
 	case found.Unknown:
 		j.due = now.Add(time.Second)
+	case j.gone && j.outcome != nil:
 	case j.problem != "" || !j.watched:
 		j.due = now.Add(pollEvery)
 	}
+}
+
+// noteGone judges a child that is missing or is being deleted, and reports whether it still counts.
+func (j *judged) noteGone(found Finding) (counts bool) {
+	j.outcome, j.gone = cmp.Or(j.outcome, found.Outcome), true
+	switch {
+	case j.hasSucceeded():
+		j.problem = ""
+	case j.outcome != nil:
+		j.problem = sentence("it has failed, and is gone", j.outcome.Reason) + " (to go on, ask for a run)"
+	case j.IsJob() && !j.seen: // its time to live has removed it while nobody could watch
+		j.problem = ""
+	case j.earlier && !j.Helm: // nothing asks for it. If it has never been seen, a restore may yet bring it back
+		j.problem = ""
+		return !j.seen
+	default:
+		j.problem = found.Problem
+	}
+	return true
 }
 
 func (h *Health) problem() string {

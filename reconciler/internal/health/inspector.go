@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,21 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/playloop-io/playloop/internal/failure"
+	"github.com/playloop-io/playloop/reconciler/internal/finished"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
 	"github.com/playloop-io/playloop/reconciler/internal/kinds"
 )
 
-const (
-	inspectTimeout = 15 * time.Second
-	// podSample is how many of a workload's Pods are searched for a cause.
-	podSample = 200
-)
+const inspectTimeout = 15 * time.Second
 
 // Inspector reads children as the operator, and judges them. A watch keeps only a digest, so it tells when to look.
 type Inspector struct {
@@ -37,14 +32,28 @@ type Inspector struct {
 	Mapper    meta.RESTMapper
 	// Overrule is the author's function, or nil.
 	Overrule func(*unstructured.Unstructured) (problem string, judged bool)
+	Watches  Watches
 
 	hasStatus sync.Map // of schema.GroupVersionResource
+}
+
+// Watches is what the watches know, and a read cannot tell.
+type Watches interface {
+	Outcome(inventory.Key) (outcome *finished.Outcome, seen bool)
+	IsRefused(inventory.Key) bool
 }
 
 // Child is something that a run wrote, and whose health counts.
 type Child struct {
 	inventory.Address
 	Kind string
+	// Helm means that it belongs to a Helm release.
+	Helm bool
+
+	// A record can be forged, and must not show how things stand in another namespace. So a child there
+	// that is known only from a record has to bear the mark of its claimant, and one that is unmarked is not recorded.
+	claimant *inventory.Owner
+	unmarked bool
 }
 
 func (c Child) String() string { return inventory.Name(c.Kind, c.Namespace, c.Name) }
@@ -53,24 +62,58 @@ func (c Child) String() string { return inventory.Name(c.Kind, c.Namespace, c.Na
 type Finding struct {
 	// Problem is empty for a healthy child.
 	Problem string
-	Missing bool
+	// Gone means that it is missing, or is being deleted. Existed means that it is known to have been there.
+	Gone, Existed bool
 	// Unknown means that the child could not be read, for a reason that may pass.
 	Unknown bool
+	// Outcome is nil unless it is a Job or a Pod that has finished.
+	Outcome *finished.Outcome
 }
 
-// ChildrenOf returns what a run wrote, leaving out kinds such as ConfigMap that are healthy by being there.
-func (i *Inspector) ChildrenOf(ctx context.Context, run inventory.Inventory) (children []Child) {
-	for _, e := range run.Entries {
-		if run.IsIncidental(e) || e.Deleted || !e.Existed && run.InterestIn(e) != inventory.Content {
+// RunOf returns what a run has done with children. It leaves out kinds such as
+// ConfigMap that are healthy by being there, as long as a watch would see them go.
+func (i *Inspector) RunOf(ctx context.Context, inv inventory.Inventory) (run Run) {
+	for _, e := range inv.Entries {
+		if e.Deleted || e.Last != nil && isExempt(e.Last) {
+			run.Dropped = append(run.Dropped, e.Key)
+			continue
+		}
+		if inv.IsIncidental(e) || !e.Existed && inv.InterestIn(e) != inventory.Content {
 			continue
 		}
 		kind, err := i.Mapper.KindFor(e.GroupVersionResource())
 		isThere := !e.Absent && (e.Last == nil || e.Last.DeletionTimestamp == nil)
-		if err != nil || !isThere || i.Overrule != nil || !kinds.IsBuiltIn(kind) || i.servesStatus(ctx, e.Address) {
-			children = append(children, Child{e.Address, cmp.Or(kind.Kind, e.Kind, e.Resource.Resource)})
+		if err == nil && isThere && i.isHealthyByBeingThere(ctx, e.Address) && !i.Watches.IsRefused(e.Key) {
+			continue
+		}
+		run.Children = append(run.Children, Child{
+			Address:  e.Address,
+			Kind:     cmp.Or(kind.Kind, e.Kind, e.Resource.Resource),
+			Helm:     e.Last != nil && e.Last.Annotations["meta.helm.sh/release-name"] != "",
+			unmarked: !inv.Owner.CanBeReferencedFrom(e.Namespace) && (e.Last == nil || !bearsMark(e.Last, inv.Owner)),
+		})
+		if e.Changed {
+			run.Changed = append(run.Changed, e.Key)
 		}
 	}
-	return children
+	return run
+}
+
+func isExempt(child metav1.Object) bool { return child.GetAnnotations()[WaitAnnotation] == "false" }
+
+// bearsMark reports a child that shows by itself that a run of owner has written it.
+func bearsMark(child metav1.Object, owner inventory.Owner) bool {
+	meta := &metav1.ObjectMeta{
+		Labels:        child.GetLabels(),
+		Annotations:   child.GetAnnotations(),
+		ManagedFields: child.GetManagedFields(),
+	}
+	return owner.Owns(meta) || owner.IsUserOf(meta) || inventory.HasManager(meta, owner.Manager())
+}
+
+func (i *Inspector) isHealthyByBeingThere(ctx context.Context, at inventory.Address) bool {
+	kind, err := i.Mapper.KindFor(at.GroupVersionResource())
+	return err == nil && i.Overrule == nil && kinds.IsBuiltIn(kind) && !i.servesStatus(ctx, at)
 }
 
 // servesStatus reports a resource with a status subresource. In doubt, it has one.
@@ -105,27 +148,63 @@ func (i *Inspector) Inspect(ctx context.Context, c Child) (found Finding) {
 	child, err := i.read(ctx, c.Address)
 	switch {
 	case apierrors.IsNotFound(err):
-		return Finding{Problem: "it is missing", Missing: true}
+		outcome, seen := i.outcomeSeen(c)
+		return Finding{Problem: "it is missing", Gone: true, Existed: seen, Outcome: outcome}
+	case apierrors.IsForbidden(err) && i.isHealthyByBeingThere(ctx, c.Address): // Ready's warning names the rule
+		return Finding{}
 	case err != nil:
 		return Finding{Problem: "it cannot be read: " + failure.Explain(err).Error(), Unknown: !apierrors.IsForbidden(err)}
+	case c.claimant != nil && !bearsMark(child, *c.claimant):
+		return Finding{Problem: "it is missing", Gone: true}
 	}
-	if i.Overrule != nil {
-		if problem, judged := i.Overrule(child.DeepCopy()); judged {
-			return Finding{Problem: problem}
+
+	problem, overruled := i.overrule(child)
+	outcome := finished.Of(child)
+	if child.GetDeletionTimestamp() != nil && !overruled {
+		if !c.IsJob() { // only a watch knows whether a Pod had finished before it was stopped
+			outcome, _ = i.outcomeSeen(c)
 		}
+		return Finding{Problem: "it is being deleted", Gone: true, Existed: true, Outcome: outcome}
 	}
+	if !overruled {
+		problem = i.judge(ctx, c, child)
+	}
+	if outcome != nil {
+		outcome.Failed = problem != ""
+	}
+	return Finding{Problem: problem, Existed: true, Outcome: outcome}
+}
+
+func (i *Inspector) outcomeSeen(c Child) (_ *finished.Outcome, seen bool) {
+	if c.claimant != nil {
+		return nil, false
+	}
+	return i.Watches.Outcome(c.Key)
+}
+
+func (i *Inspector) overrule(child *unstructured.Unstructured) (problem string, overruled bool) {
+	if isExempt(child) {
+		return "", true
+	}
+	if i.Overrule == nil {
+		return "", false
+	}
+	return i.Overrule(child.DeepCopy())
+}
+
+// judge says what is wrong with a child, with the cause that other objects know.
+func (i *Inspector) judge(ctx context.Context, c Child, child *unstructured.Unstructured) string {
 	kind := child.GroupVersionKind()
 	problem := problemOf(child, !kinds.IsBuiltIn(kind) && i.servesStatus(ctx, c.Address))
 	switch {
-	case problem == "", child.GetDeletionTimestamp() != nil:
+	case problem == "":
+		return ""
 	case kind.GroupKind() == claim:
-		problem = i.claimProblem(ctx, child, problem)
+		return i.claimProblem(ctx, child, problem)
 	case kind.GroupKind() == pod:
-		problem = sentence(problem, troubleOf(child.Object))
-	default:
-		problem = sentence(problem, i.troubleBelow(ctx, child))
+		return sentence(problem, troubleOf(child.Object))
 	}
-	return Finding{Problem: problem}
+	return sentence(problem, i.troubleBelow(ctx, child))
 }
 
 // read makes do with the right to list, which the watches need in any case.
@@ -163,33 +242,4 @@ func (i *Inspector) claimProblem(ctx context.Context, claim *unstructured.Unstru
 		return ""
 	}
 	return problem
-}
-
-// troubleBelow names the first of a workload's Pods that knows a cause. Without the right to list them, there is none.
-func (i *Inspector) troubleBelow(ctx context.Context, workload *unstructured.Unstructured) string {
-	var selector metav1.LabelSelector
-	given, _, _ := unstructured.NestedMap(workload.Object, "spec", "selector")
-	if workload.GetNamespace() == "" || runtime.DefaultUnstructuredConverter.FromUnstructured(given, &selector) != nil {
-		return ""
-	}
-	selected, err := metav1.LabelSelectorAsSelector(&selector)
-	if err != nil || selected.Empty() {
-		return ""
-	}
-	pods, err := i.Client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"}).
-		Namespace(workload.GetNamespace()).
-		List(ctx, metav1.ListOptions{LabelSelector: selected.String(), Limit: podSample})
-	if err != nil {
-		return ""
-	}
-	slices.SortFunc(
-		pods.Items,
-		func(a, b unstructured.Unstructured) int { return strings.Compare(a.GetName(), b.GetName()) },
-	)
-	for _, pod := range pods.Items {
-		if trouble := troubleOf(pod.Object); trouble != "" && pod.GetDeletionTimestamp() == nil {
-			return sentence("Pod "+pod.GetName(), trouble)
-		}
-	}
-	return ""
 }

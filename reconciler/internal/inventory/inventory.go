@@ -227,6 +227,16 @@ func (k Key) IsWorkload() bool {
 	return false
 }
 
+// CanFinish reports a Job or a Pod.
+func (k Key) CanFinish() bool {
+	return k.IsJob() || k.Resource == schema.GroupResource{Resource: "pods"}
+}
+
+// IsJob reports a Job.
+func (k Key) IsJob() bool {
+	return k.Resource == schema.GroupResource{Group: "batch", Resource: "jobs"}
+}
+
 // IsIncidental reports an entry for an Event, or for the owner itself.
 func (inv *Inventory) IsIncidental(e *Entry) bool {
 	return e.IsEvent() || e.Last != nil && e.Last.UID == inv.Owner.UID
