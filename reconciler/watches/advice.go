@@ -11,7 +11,8 @@ import (
 	"github.com/playloop-io/playloop/runner/ansible"
 )
 
-// advise logs what the files beside a watches file foretell. None of it is an error, since they may not be what is deployed.
+// advise logs what the files beside a watches file foretell.
+// None of it is an error, since they may not be what is deployed.
 func advise(ctx context.Context, path string, entries []*entry, variables map[*ansible.Play][]string) {
 	var watches []scaffold.Watch
 	for _, e := range entries {

@@ -101,7 +101,8 @@ func (e *entry) decodeMapping(mapping json.RawMessage, into reflect.Value, prefi
 	}
 }
 
-// decodeValue takes a number or a boolean where text is wanted, as ansible-operator does, and keeps the numbers in vars exact.
+// decodeValue takes a number or a boolean where text is wanted, as ansible-operator does,
+// and keeps the numbers in vars exact.
 func decodeValue(value json.RawMessage, into reflect.Value) error {
 	if vars, ok := into.Addr().Interface().(*map[string]any); ok {
 		return kubejson.Unmarshal(value, vars)

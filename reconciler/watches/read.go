@@ -28,7 +28,8 @@ func read(ctx context.Context, path string, project *ansible.Project) ([]*entry,
 	if err != nil {
 		return nil, err
 	}
-	// The values come from the YAML 1.1 parser that ansible-operator uses, where `no` is false. Only the lines come from this one.
+	// The values come from the YAML 1.1 parser that ansible-operator uses, where `no` is false.
+	// Only the lines come from this one.
 	var document yamlnodes.Node
 	documents := yamlnodes.NewDecoder(bytes.NewReader(content))
 	if err := documents.Decode(&document); errors.Is(err, io.EOF) {

@@ -71,7 +71,9 @@ func Load(ctx context.Context, path string, project *ansible.Project, defaults D
 	return watches, nil
 }
 
-// Check reports what [Load] would, and what [ansible.Project.Check] finds in the roles and playbooks. It needs no cluster.
+// Check reports what [Load] would, and what [ansible.Project.Check] finds in the roles and playbooks.
+// It needs no cluster.
+//
 // Where Operator SDK's config/ folder, Dockerfile or requirements.yml lie beside the file, it logs warnings about them:
 // spec keys that would be withheld, a missing status subresource, missing RBAC rules, and parts that are too old.
 // It also lists the names that both a role and a spec can give a value.

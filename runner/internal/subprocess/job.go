@@ -165,7 +165,8 @@ func readOutput(r io.Reader, name string, stream chan<- events.Event, keep func(
 		// Each line costs a log entry, however short it is.
 		budget -= max(len(content), 128)
 		if budget <= 0 {
-			stream <- events.Output{Stream: name, Text: fmt.Sprintf("the rest of %s is over the limit of %d MiB%s", name, maxOutput>>20, text.CutMark)}
+			note := fmt.Sprintf("the rest of %s is over the limit of %d MiB%s", name, maxOutput>>20, text.CutMark)
+			stream <- events.Output{Stream: name, Text: note}
 		}
 	}
 }

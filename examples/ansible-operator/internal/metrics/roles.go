@@ -79,7 +79,8 @@ func (m *roleMetrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m *roleMetrics) apply(u metricUpdate) error {
 	var kind string
 	var op *operation
-	for name, given := range map[string]*operation{"counter": u.Counter, "gauge": u.Gauge, "histogram": u.Histogram, "summary": u.Summary} {
+	byKind := map[string]*operation{"counter": u.Counter, "gauge": u.Gauge, "histogram": u.Histogram, "summary": u.Summary}
+	for name, given := range byKind {
 		if given != nil && op != nil {
 			return errors.New("a metric has one kind: give only one of counter, gauge, histogram and summary")
 		} else if given != nil {
