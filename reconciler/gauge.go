@@ -5,6 +5,7 @@ import (
 
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/reconciler/internal/metrics"
+	"github.com/playloop-io/playloop/reconciler/internal/once"
 )
 
 // countObjects is for the gauge. It asks no server.
@@ -29,10 +30,18 @@ func (rec *record) state() metrics.State {
 	switch last := rec.schedule.Phase(); {
 	case rec.schedule.Paused():
 		return metrics.Paused
+	case rec.once != nil && rec.once.HasRun():
+		return verdictStates[rec.once.State]
 	case last == phase.Stalled:
 		return metrics.Stalled
 	case last == phase.Succeeded, last == "" && rec.wasSettled:
 		return metrics.Ready
 	}
 	return metrics.NotReady
+}
+
+var verdictStates = map[once.State]metrics.State{
+	once.Waiting:   metrics.NotReady,
+	once.Succeeded: metrics.Ready,
+	once.Failed:    metrics.Stalled,
 }

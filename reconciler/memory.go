@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/playloop-io/playloop/reconciler/internal/once"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 )
 
@@ -29,6 +30,8 @@ type record struct {
 	droppedFinalizer bool
 	// retryPruning is when the pruning of the last run goes on, or zero.
 	retryPruning time.Time
+	// once is nil unless the object runs only once, and this process has stored that record or has found it finished.
+	once *once.Record
 	// wasSettled means that at the start, its status said that it had succeeded.
 	wasSettled bool
 	// toldOfHold is what it last said of why it is held.

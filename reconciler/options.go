@@ -69,8 +69,8 @@ type Options struct {
 	Gateway *gateway.Gateway
 }
 
-// Triggers say what brings a run. A new or edited spec, a deletion and
-// [RunAnnotation] always do.
+// Triggers say what brings a run. A deletion and [RunAnnotation]
+// always do, and so does a new or edited spec, except after Once.
 type Triggers struct {
 	// Resync returns the time after which a healthy object runs again, or zero
 	// for never. Up to a tenth is added to spread the load. The default is ten hours.
@@ -82,6 +82,10 @@ type Triggers struct {
 	// Interrupt has an edit or a deletion end the run in progress, which is no failure.
 	// A cleanup is never interrupted. By default the next run waits for the one before.
 	Interrupt bool
+	// Once has an object run until it has succeeded or has failed for good, and then only
+	// for [RunAnnotation] and its cleanup. Its verdict stays, also through a restore from a backup.
+	// With Children.Wait, the verdict is that of its children. A run that a kill cuts off is repeated.
+	Once bool
 	// Tracking says which children and references are followed. The default is all children.
 	Tracking gateway.Tracking
 	// Sources are the author's own. An object that they enqueue runs once any

@@ -19,6 +19,7 @@ import (
 	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/once"
 	"github.com/playloop-io/playloop/runner"
 	"github.com/playloop-io/playloop/status"
 )
@@ -102,6 +103,9 @@ func (r *Reconciler) previewJob(ctx context.Context, obj client.Object) (execute
 	given, err := r.asItWouldBe(ctx, obj)
 	if err != nil {
 		return execute.Job{}, err
+	}
+	if seen := r.oneShot(given); r.runsOnce(given) && once.Recall(seen).IsFinished(seen) {
+		return nil, nil // it has had its only run
 	}
 	req := runner.Request{
 		ID:       rand.String(10),

@@ -56,6 +56,7 @@ type Reconciler struct {
 	monitor   *children.Monitor // nil unless Children.Wait, or there is a gate
 	gate      *rollout.Gate     // nil unless Rollout.MaxUnready
 	status    *status.Writer
+	ownStatus *status.Writer // writes what a runner has asked for, and no conditions of its own
 	announcer *announce.Announcer
 	metrics   metrics.Runs
 
@@ -105,6 +106,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	if !admitted {
 		return r.idle(ctx, obj), nil
+	}
+	if err := r.beginOnce(ctx, obj); err != nil {
+		return retrySoon(), r.cannotStart(ctx, obj, err)
 	}
 	again, err := r.runIfDue(ctx, obj, dog)
 	if again {

@@ -75,6 +75,7 @@ func New(mgr manager.Manager, kind client.Object, run runner.Runner, opts Option
 // assemble makes the parts. None of them starts a goroutine before a controller starts the source.
 func (r *Reconciler) assemble(mgr manager.Manager) (err error) {
 	r.status = status.NewWriter(r.client, r.options.Status)
+	r.ownStatus = status.NewWriter(r.client, status.None())
 	r.metrics, err = metrics.ForController(r.options.Name)
 	if err != nil {
 		return err
@@ -125,7 +126,7 @@ func (r *Reconciler) assembleChildren(mgr manager.Manager, gate *gateway.Gateway
 			return err
 		}
 	}
-	if r.options.Rollout.MaxUnready > 0 {
+	if r.options.Rollout.MaxUnready > 0 && !r.options.Triggers.Once {
 		r.gate = rollout.NewGate(r.options.Rollout.Revision, r.options.Rollout.MaxUnready)
 	}
 	if r.options.Children.Wait || r.gate != nil {

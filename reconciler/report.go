@@ -38,15 +38,22 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 		verdict = r.finish(obj, schedule.Outcome{Err: err})
 	}
 	write := func(ctx context.Context) error {
-		// A refusal quotes the value.
-		return redact.Error(secrets, r.writeOutcome(ctx, obj, res, verdict.Err))
+		err := r.endOnce(ctx, obj, res, verdict.Err)
+		if err == nil {
+			err = r.writeOutcome(ctx, obj, res, verdict.Err, r.options.Rollout.Revision)
+		}
+		return redact.Error(secrets, err) // a refusal quotes the value
 	}
 	writeErr := write(ctx)
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
 		// What the runner wants in the status must not keep the object from saying so.
 		res.Status, res.Conditions, res.Reason = nil, nil, ""
 		if err == nil {
-			verdict = r.finish(obj, schedule.Outcome{Err: fmt.Errorf("the runner's status was refused: %w", writeErr)})
+			refusal := fmt.Errorf("the runner's status was refused: %w", writeErr)
+			if r.runsOnce(obj) { // the work is done, and a retry would do it again
+				refusal = reconcile.TerminalError(refusal)
+			}
+			verdict = r.finish(obj, schedule.Outcome{Err: refusal})
 			r.memory.of(obj, func(rec *record) { rec.succeeded = nil })
 		}
 		writeErr = write(ctx)
@@ -71,13 +78,15 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 }
 
 // writeOutcome has the revision go along with the status of a run, so that it costs no request.
-func (r *Reconciler) writeOutcome(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
+func (r *Reconciler) writeOutcome(
+	ctx context.Context, obj client.Object, res runner.Result, runErr error, revision string,
+) error {
 	write := func(res runner.Result) error { return r.status.EndWithHealth(ctx, obj, res, runErr, r.unhealthy(obj)) }
-	if !r.showsRuns || r.refusesRevision.Load() {
+	if revision == "" || !r.showsRuns || r.refusesRevision.Load() {
 		return write(res)
 	}
 	named := res
-	named.Conditions = slices.Concat([]metav1.Condition{conditions.Revision(r.options.Rollout.Revision)}, res.Conditions)
+	named.Conditions = slices.Concat([]metav1.Condition{conditions.Revision(revision)}, res.Conditions)
 	refusal := write(named)
 	if !apierrors.IsInvalid(refusal) {
 		return refusal
@@ -131,6 +140,9 @@ func (r *Reconciler) idle(ctx context.Context, obj client.Object) reconcile.Resu
 		r.keepIfUnwritten(ctx, obj, write, write(ctx))
 	}
 	r.retryPruningIfDue(ctx, obj)
+	if r.options.Triggers.Once {
+		return r.requeue(obj, r.keepVerdict(ctx, obj))
+	}
 	return r.requeue(obj, r.followRollout(ctx, obj))
 }
 

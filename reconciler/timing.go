@@ -21,6 +21,7 @@ func (r *Reconciler) scheduled(obj client.Object) schedule.Object {
 		Generation:      obj.GetGeneration(), Request: obj.GetAnnotations()[RunAnnotation],
 		Paused: isPaused(obj), Deleting: isDeleting(obj),
 		HasCleanups: r.hasCleanups(obj),
+		Finished:    r.isFinished(obj),
 		Resync:      r.resync(obj),
 	}
 }

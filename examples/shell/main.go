@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,9 +34,13 @@ func run() error {
 }
 
 func setup(mgr ctrl.Manager) error {
-	return reconciler.Register(mgr, newNote(), command.New("./note.sh"), reconciler.Options{})
+	once := reconciler.Options{Triggers: reconciler.Triggers{Once: true}}
+	return errors.Join(
+		reconciler.Register(mgr, newObject("Note"), command.New("./note.sh"), reconciler.Options{}),
+		reconciler.Register(mgr, newObject("Backup"), command.New("./backup.sh"), once),
+	)
 }
 
-func newNote() *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "notes.example.com/v1", "kind": "Note"}}
+func newObject(kind string) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "notes.example.com/v1", "kind": kind}}
 }

@@ -16,7 +16,7 @@ func TestAScriptIsAnOperator(t *testing.T) {
 	c := reconcilertest.Envtest(t, nil, "config/crd.yaml")
 	c.Start(setup)
 	const text = `$(touch pwned) "quoted" \n`
-	note := newNote()
+	note := newObject("Note")
 	note.SetNamespace("kube-public")
 	note.SetName("groceries")
 	note.Object["spec"] = map[string]any{"text": text}
@@ -34,6 +34,20 @@ func TestAScriptIsAnOperator(t *testing.T) {
 	c.Remove(child)
 	c.Read(child) // it is repaired
 
+	backup := newObject("Backup")
+	backup.SetNamespace("kube-public")
+	backup.SetName("monday")
+	backup.Object["spec"] = map[string]any{"note": "groceries"}
+	c.Put(backup)
+	c.Await(backup, "Ready", metav1.ConditionTrue)
+	c.Edit(backup, func() { backup.Object["spec"] = map[string]any{"note": "missing"} })
+	c.AwaitEvent(backup, "EditIgnored")
+	c.Await(backup, "Ready", metav1.ConditionTrue)
+	saved := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-public", Name: "backup-monday"}}
+	if c.Read(saved); saved.Data["text"] != text {
+		t.Errorf("the backup is %v", saved)
+	}
+
 	c.Edit(note, func() { note.Object["spec"] = map[string]any{"text": ""} })
 	if got := c.Await(note, "Stalled", metav1.ConditionTrue).Message; got != "spec.text is empty: write something" {
 		t.Errorf("the message is %q", got)
@@ -43,7 +57,7 @@ func TestAScriptIsAnOperator(t *testing.T) {
 func TestTheScriptIsSafeToRunAgain(t *testing.T) {
 	needsTools(t)
 	t.Setenv("KUBECACHEDIR", t.TempDir())
-	reconcilertest.Envtest(t, nil, "config/crd.yaml").Verify(setup, verify.Options{Files: []string{"config/sample.yaml"}})
+	reconcilertest.Envtest(t, nil, "config/crd.yaml").Verify(setup, verify.Options{Files: []string{"config/sample.yaml", "config/backup.yaml"}})
 }
 
 func needsTools(t *testing.T) {

@@ -71,6 +71,7 @@ func (e *entry) options(ctx context.Context, defaults Defaults) reconciler.Optio
 		Rollout:  reconciler.Rollout{Revision: e.Revision, MaxUnready: int(min(e.MaxUnready, math.MaxInt32))},
 		Triggers: reconciler.Triggers{
 			Annotations: e.WatchAnnotationsChanges, Labels: e.WatchLabelsChanges, Interrupt: e.InterruptOnChange,
+			Once: e.RunOnce,
 			Resync: func(obj client.Object) time.Duration {
 				if own, set, err := periodOf(obj); set && err == nil {
 					return own

@@ -40,7 +40,7 @@ type keys struct {
 	WatchDependentResources, WatchClusterScopedResources bool
 	WatchReferencedResources, WatchAnnotationsChanges    bool
 	WatchLabelsChanges, InterruptOnChange                bool
-	PruneChildren, WaitForChildren                       bool
+	PruneChildren, WaitForChildren, RunOnce              bool
 }
 
 type finalizerKeys struct {

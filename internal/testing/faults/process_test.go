@@ -29,6 +29,10 @@ func TestMain(m *testing.M) {
 		pruningOperator()
 		return
 	}
+	if os.Getenv(dayTwoRole) != "" {
+		dayTwoOperator()
+		return
+	}
 	shared.Main(m)
 }
 

@@ -89,3 +89,17 @@ func (s Status) RanRevision(revision string) (same, known bool) {
 	}
 	return shown.Reason == Revision(revision).Reason, shown.Reason != ""
 }
+
+// Shows reports whether the status has each condition of another, with the same status and for the same generation.
+func (s Status) Shows(other Status) bool {
+	wanted, _ := other["conditions"].([]any)
+	for _, item := range wanted {
+		fields, _ := item.(map[string]any)
+		conditionType, _ := fields["type"].(string)
+		have, want := s.Find(conditionType), other.Find(conditionType)
+		if have.Status != want.Status || have.ObservedGeneration != 0 && have.ObservedGeneration != want.ObservedGeneration {
+			return false
+		}
+	}
+	return true
+}

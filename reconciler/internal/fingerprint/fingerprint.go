@@ -54,7 +54,7 @@ func IsBookkeeping(key string) bool {
 		return true
 	case "playloop.io/children", "playloop.io/owner", "playloop.io/mark", "playloop.io/origin":
 		return true
-	case "playloop.io/history", "playloop.io/crowded", "playloop.io/rollout", "playloop.io/health":
+	case "playloop.io/history", "playloop.io/crowded", "playloop.io/rollout", "playloop.io/health", "playloop.io/once":
 		return true
 	}
 	return strings.HasPrefix(key, "users.playloop.io/")

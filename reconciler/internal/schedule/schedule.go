@@ -29,6 +29,8 @@ type Object struct {
 	HasCleanups bool
 	// StatusUnwritten means that the status of the last run is not stored yet, so that no run could confirm it.
 	StatusUnwritten bool
+	// Finished means that it runs only once, and has.
+	Finished bool
 	// Resync is the period for a healthy object, or zero for none.
 	Resync time.Duration
 }
@@ -155,6 +157,18 @@ func (s *State) Paused() bool { return s.paused }
 // IsAsked reports an edit that no generation shows, or a pause, that no run has followed yet.
 func (s *State) IsAsked() bool { return s.noted.Reason == runner.Spec || s.paused }
 
+// Skip uses up the causes of a finished object without a run, and reports whether one was an edit that no generation shows.
+func (s *State) Skip(obj Object) (edited bool) {
+	edited = s.noted.Reason == runner.Spec
+	s.noted, s.streaks, s.paused = runner.Cause{}, nil, s.paused && obj.Paused
+	return edited
+}
+
+// Request has the next run of an object that was finished count as requested, whatever else has happened since.
+func (s *State) Request(obj Object) {
+	*s = State{resumed: true, generation: obj.Generation}
+}
+
 // Phase is how the last run went, or "" before the first.
 func (s *State) Phase() phase.Phase { return s.phase }
 
@@ -167,7 +181,7 @@ func (s *State) Due(obj Object, now time.Time) (_ runner.Cause, due bool) {
 	}
 	timeIsUp := !timer.IsZero() && !now.Before(timer)
 	switch {
-	case obj.Paused, obj.isCleanedUp(), s.running:
+	case obj.Paused, obj.Finished, obj.isCleanedUp(), s.running:
 		return runner.Cause{}, false
 	case obj.Deleting && !s.deleting:
 		return because(runner.Deletion)
@@ -264,7 +278,7 @@ func (s *State) fail(o Outcome) error {
 
 // Next returns when time alone makes a run due, or the zero time. A routine run can wait behind all others.
 func (s *State) Next(obj Object) (at time.Time, routine bool) {
-	if obj.Paused || obj.isCleanedUp() || s.deleting && s.phase == phase.Succeeded {
+	if obj.Paused || obj.Finished || obj.isCleanedUp() || s.deleting && s.phase == phase.Succeeded {
 		return time.Time{}, true
 	}
 	damped := s.streaks.next(func(reason runner.Reason) bool {

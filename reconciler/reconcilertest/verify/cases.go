@@ -60,7 +60,10 @@ func faultCases(s *sample, step *step) (cases []*testCase) {
 	if step.action == waiting && step.edits > 0 { // one repeated run is enough
 		return nil
 	}
-	repeated := s.steps[1].clean[0].requests
+	var repeated []*lane.Request
+	if !s.watch.Triggers.Once {
+		repeated = s.steps[1].clean[0].requests
+	}
 	for i, request := range step.clean[0].requests {
 		add := func(check Check, mode lane.Mode, rank int) {
 			cases = append(cases, &testCase{
@@ -91,7 +94,7 @@ func faultCases(s *sample, step *step) (cases []*testCase) {
 
 // repairCases has one for each child that the first run leaves. A Job may be meant to run only once.
 func repairCases(s *sample, step *step) (cases []*testCase) {
-	if step != s.steps[1] {
+	if step.action != waiting || step.edits > 0 {
 		return nil
 	}
 	for _, request := range s.steps[0].clean[0].requests {

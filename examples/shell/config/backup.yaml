@@ -1,0 +1,6 @@
+apiVersion: notes.example.com/v1
+kind: Backup
+metadata:
+  name: monday
+spec:
+  note: groceries
