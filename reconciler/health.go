@@ -177,6 +177,12 @@ func (r *Reconciler) writeVerdict(ctx context.Context, key types.NamespacedName)
 	if err != nil || isDeleting(now) || !r.options.covers(now) {
 		return client.IgnoreNotFound(err)
 	}
+	if r.options.Triggers.Once {
+		if wait := r.keepVerdict(ctx, now); wait > 0 {
+			r.verdicts.AddAfter(key, wait)
+		}
+		return nil
+	}
 	shown := r.shownVerdict(now)
 	isRecalled := last == nil
 	if isRecalled {

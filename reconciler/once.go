@@ -9,6 +9,7 @@ import (
 
 	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
+	"github.com/playloop-io/playloop/reconciler/internal/health"
 	"github.com/playloop-io/playloop/reconciler/internal/once"
 	"github.com/playloop-io/playloop/runner"
 )
@@ -39,6 +40,7 @@ func (r *Reconciler) oneShot(obj client.Object) once.Object {
 		Request:    obj.GetAnnotations()[RunAnnotation],
 		Record:     obj.GetAnnotations()[once.Annotation],
 		Status:     stored,
+		Paused:     isPaused(obj),
 		Settled:    r.options.Status.Succeeded(stored, obj.GetGeneration()),
 	}
 }
@@ -84,63 +86,104 @@ func (r *Reconciler) endOnce(ctx context.Context, obj client.Object, res runner.
 		}
 	}
 	ended := known.End(res, runErr)
-	if runErr == nil && r.options.Children.Wait {
-		ended = r.judgeOnce(obj, ended)
+	if runErr == nil && r.unhealthy(obj) != "" {
+		ended.State = once.Waiting
 	}
-	r.storeOnceOrLog(ctx, obj, ended)
+	if err := client.IgnoreNotFound(r.storeOnce(ctx, obj, ended)); err != nil { // keepVerdict tries again
+		log.FromContext(ctx).Error(err, "The verdict could not be stored, so a restart may run the object again")
+		r.warn(obj, "StatusNotWritten", err)
+	}
 	return nil
 }
 
-// judgeOnce returns the record of a run that has succeeded, as its children have it now.
-func (r *Reconciler) judgeOnce(obj client.Object, known once.Record) once.Record {
-	key := client.ObjectKeyFromObject(obj)
-	known.State = once.Succeeded
-	if r.monitor.Problem(key) != "" {
-		known.State = once.Waiting
+// awaitChildren returns the record of an object that waits for its children, as they have it now.
+func (r *Reconciler) awaitChildren(ctx context.Context, cached client.Object, known once.Record) (once.Record, error) {
+	if !r.options.Children.Wait { // it has been switched off
+		known.State = once.Succeeded
+		return known, nil
 	}
-	return known
+	obj, err := live.Get(ctx, r.client, cached)
+	if err != nil {
+		return known, err
+	}
+	key := client.ObjectKeyFromObject(obj)
+	if _, stored := health.RecordOn(obj); !stored && r.monitor.Problem(key) == "" {
+		return known.Fail("ChildFailed", "Its run has succeeded, but which children it waited for is no longer known"), nil
+	}
+	problem, err := r.monitor.Resume(ctx, obj)
+	if ctx.Err() != nil { // no child could be read
+		return known, ctx.Err()
+	}
+	r.tellIfUnstored(ctx, obj, err)
+	if lost := r.monitor.Lost(key); lost != "" {
+		r.eventsOf(obj).Warn(string(phase.Stalled), lost)
+		return known.Fail("ChildFailed", lost), nil
+	}
+	r.tellOfHealth(obj, problem)
+	if problem == "" {
+		known.State = once.Succeeded
+	}
+	return known, nil
+}
+
+// releaseChildren lets them go once there is a verdict. None of them counts for a run that someone asks for later.
+func (r *Reconciler) releaseChildren(ctx context.Context, obj client.Object) error {
+	if r.monitor != nil {
+		r.monitor.Forget(client.ObjectKeyFromObject(obj))
+	}
+	return r.annotate(ctx, obj, health.Annotation, "")
 }
 
 // keepVerdict ends each reconcile of an object that has had its run. It has the annotation and the status say
-// the verdict, after an edit, a restore or a kill. It returns when to try again, or zero.
+// the verdict, after an edit, a restore, a kill or the end of a Job. It returns when to try again, or zero.
 func (r *Reconciler) keepVerdict(ctx context.Context, obj client.Object) time.Duration {
-	if !r.runsOnce(obj) || isStopping(ctx) {
+	if !r.isFinished(obj) || isStopping(ctx) {
 		return 0
 	}
-	known, seen := r.onceRecord(obj)
-	if !known.IsFinished(seen) {
-		return 0
-	}
-	var edited, unwritten bool
-	now := r.scheduled(obj)
-	r.memory.of(obj, func(rec *record) { edited, unwritten = rec.schedule.Skip(now), rec.unwritten != nil })
-	if edited && obj.GetGeneration() == 0 || obj.GetGeneration() > known.Generation {
-		r.eventsOf(obj).Warn("EditIgnored", "The edit has no effect, since the object runs only once. "+
-			"To run it again, set the annotation "+RunAnnotation+" to a new value")
-		known.Generation = obj.GetGeneration()
-	}
-	if !r.storeOnceOrLog(ctx, obj, known) {
-		return retryRecord
-	}
-	isShown := known.State != once.Waiting && known.IsShownBy(seen, r.options.Status) &&
-		(isPaused(obj) || !seen.Status.IsTrue("Paused"))
-	if isShown || unwritten || !r.showsRuns {
-		return 0
-	}
-	if err := r.showVerdict(ctx, obj, known); err != nil {
-		log.FromContext(ctx).Error(err, "The status could not be written")
+	if err := client.IgnoreNotFound(r.updateVerdict(ctx, obj)); err != nil {
+		log.FromContext(ctx).Error(err, "The verdict could not be written")
 		return retryRecord
 	}
 	return 0
 }
 
+func (r *Reconciler) updateVerdict(ctx context.Context, obj client.Object) (err error) {
+	known, seen := r.onceRecord(obj)
+	var edited, unwritten bool
+	now := r.scheduled(obj)
+	r.memory.of(obj, func(rec *record) {
+		edited, unwritten = rec.schedule.Skip(now), rec.unwritten != nil
+	})
+	if known.State == once.Waiting {
+		if known, err = r.awaitChildren(ctx, obj, known); err != nil {
+			return err
+		}
+	}
+	if edited && obj.GetGeneration() == 0 || obj.GetGeneration() > known.Generation {
+		r.eventsOf(obj).Warn("EditIgnored", "The edit has no effect, since the object runs only once. "+
+			"To run it again, set the annotation "+RunAnnotation+" to a new value")
+		known.Generation = obj.GetGeneration()
+	}
+	if err := r.storeOnce(ctx, obj, known); err != nil {
+		return err
+	}
+	if known.State != once.Waiting {
+		if err := r.releaseChildren(ctx, obj); err != nil {
+			return err
+		}
+	}
+	if unwritten || !r.showsRuns || known.IsShownBy(seen, r.options.Status) { // the status of the run goes first
+		return nil
+	}
+	return r.showVerdict(ctx, obj, known)
+}
+
 func (r *Reconciler) showVerdict(ctx context.Context, cached client.Object, known once.Record) error {
 	obj, err := live.Get(ctx, r.client, cached)
 	if err != nil || isDeleting(obj) {
-		return client.IgnoreNotFound(err)
+		return err
 	}
-	seen := r.oneShot(obj)
-	if known.State != once.Waiting && known.IsShownBy(seen, r.options.Status) && isPaused(obj) == seen.Status.IsTrue("Paused") {
+	if known.IsShownBy(r.oneShot(obj), r.options.Status) {
 		return nil // only the cache was behind
 	}
 	res, verdict := known.Outcome()
@@ -154,13 +197,4 @@ func (r *Reconciler) showVerdict(ctx context.Context, cached client.Object, know
 func (r *Reconciler) storeOnce(ctx context.Context, obj client.Object, known once.Record) error {
 	r.memory.of(obj, func(rec *record) { rec.once = &known })
 	return r.annotate(context.WithoutCancel(ctx), obj, once.Annotation, known.String())
-}
-
-func (r *Reconciler) storeOnceOrLog(ctx context.Context, obj client.Object, known once.Record) (stored bool) {
-	err := client.IgnoreNotFound(r.storeOnce(ctx, obj, known))
-	if err != nil {
-		log.FromContext(ctx).Error(err, "The verdict could not be stored, so a restart may run the object again")
-		r.warn(obj, "StatusNotWritten", err)
-	}
-	return err == nil
 }

@@ -213,3 +213,62 @@ func TestAVerdictThatCannotBeStoredBringsNoSecondRun(t *testing.T) {
 	tc.Contains(t, f.Await(f.widget("refused", nil), "Stalled", metav1.ConditionTrue).Message, "status was refused")
 	f.expect("refused", "spec")
 }
+
+func TestWithWaitingTheVerdictIsThatOfTheJob(t *testing.T) {
+	t.Parallel()
+	const (
+		complete = `{startTime: "2026-01-01T00:00:00Z", completionTime: "2026-01-01T00:00:01Z", succeeded: 1,
+			conditions: [{type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]}`
+		failed = `{startTime: "2026-01-01T00:00:00Z", failed: 1, conditions: [
+			{type: FailureTarget, status: "True", reason: BackoffLimitExceeded}, {type: Failed, status: "True", reason: BackoffLimitExceeded}]}`
+	)
+	f := newOneShots(t)
+	f.opts.Children.Wait = true
+	job := func(name string) *unstructured.Unstructured {
+		child := f.described(lastingJob)
+		child.SetName(name)
+		return child
+	}
+	remove := func(name string) {
+		tc.Must(t, f.Delete(t.Context(), job(name), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	}
+	work := func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		c, _ := req.Cluster.Client()
+		name := req.Object.GetName() + req.Object.GetAnnotations()[reconciler.RunAnnotation]
+		return runner.Result{Message: "saved"}, c.Create(ctx, job(name))
+	}
+	const all = "good bad deleted good-later bad-later unseen"
+	f.ship("v1", work)
+	f.create(all)
+	for name := range strings.FieldsSeq(all) {
+		f.awaitUnhealthy(f.get(name), "it has not completed")
+	}
+	f.report(job("good"), complete)
+	f.report(job("bad"), failed)
+	remove("deleted")
+	f.awaitCondition("good", "Ready", "saved")
+	f.awaitCondition("bad", "Stalled", "it has failed: BackoffLimitExceeded")
+	f.awaitCondition("deleted", "Stalled", "it is missing")
+	f.awaitGauge("not_ready=3 ready=1 stalled=2")
+	remove("good")
+
+	f.stop()
+	f.report(job("bad-later"), failed)
+	remove("unseen")
+	f.ship("v2", work)
+	f.awaitCondition("bad-later", "Stalled", "it has failed: BackoffLimitExceeded")
+	f.awaitCondition("unseen", "Stalled", "nobody has seen how it ended")
+	f.report(job("good-later"), complete)
+	f.awaitCondition("good-later", "Ready", "saved")
+	f.awaitGauge("ready=2 stalled=4")
+	f.awaitCondition("good", "Ready", "saved")
+	tc.Equal(t, len(f.reached()), 0)
+
+	bad := f.get("bad") // the Job that has failed is still there
+	f.Edit(bad, func() {
+		bad.SetAnnotations(labels.Merge(bad.GetAnnotations(), labels.Set{reconciler.RunAnnotation: "-again"}))
+	})
+	f.awaitUnhealthy(bad, "bad-again: it has not completed")
+	f.report(job("bad-again"), complete)
+	f.awaitCondition("bad", "Ready", "saved")
+}

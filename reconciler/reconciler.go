@@ -116,6 +116,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		_, err = r.runIfDue(ctx, obj, dog)
 	}
 	if err != nil {
+		r.followRollout(ctx, obj)
 		// Return the error so that it is counted, and come back at once: the schedule keeps the real wait.
 		r.queue.add(key, 0)
 		return retrySoon(), err

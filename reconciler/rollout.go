@@ -2,23 +2,17 @@ package reconciler
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/playloop-io/playloop/internal/failure"
-	"github.com/playloop-io/playloop/internal/live"
 	"github.com/playloop-io/playloop/internal/phase"
 	"github.com/playloop-io/playloop/reconciler/internal/conditions"
+	"github.com/playloop-io/playloop/reconciler/internal/health"
 	"github.com/playloop-io/playloop/reconciler/internal/rollout"
 )
-
-// retryRecord is the wait before a record that could not be stored is tried again.
-const retryRecord = 5 * time.Second
 
 // gated returns obj as the gate sees it.
 func (r *Reconciler) gated(obj client.Object) rollout.Object {
@@ -59,7 +53,11 @@ func (r *Reconciler) admit(ctx context.Context, obj client.Object) (admitted boo
 	if r.gate == nil || isDeleting(obj) || isStopping(ctx) {
 		return true, nil
 	}
-	record, admitted := r.gate.Admit(r.gated(obj), r.isAsked(obj))
+	seen := r.gated(obj)
+	if !r.gate.HasReached(seen.Key) && !r.isHeld(obj) {
+		seen.Children = r.judgeBeforeRollout(ctx, obj)
+	}
+	record, admitted := r.gate.Admit(seen, r.isAsked(obj))
 	if !admitted {
 		return false, nil
 	}
@@ -67,10 +65,25 @@ func (r *Reconciler) admit(ctx context.Context, obj client.Object) (admitted boo
 	return true, r.annotate(ctx, obj, rollout.Annotation, record)
 }
 
+// judgeBeforeRollout looks at the children as the old revision has left them. The status and the record may be days old.
+func (r *Reconciler) judgeBeforeRollout(ctx context.Context, obj client.Object) rollout.Children {
+	if _, stored := health.RecordOn(obj); !stored {
+		return rollout.Unjudged
+	}
+	problem, _ := r.monitor.Resume(ctx, obj) // the run that follows stores them again, and tells if it cannot
+	switch {
+	case problem != "":
+		return rollout.Unhealthy
+	case r.shownVerdict(obj).exists:
+		return rollout.Healthy
+	}
+	return rollout.Unjudged
+}
+
 // followRollout ends each reconcile. It tells the gate how obj is, or has obj say that it is held.
 // It returns when to look again, or zero.
 func (r *Reconciler) followRollout(ctx context.Context, obj client.Object) time.Duration {
-	if r.gate == nil || isStopping(ctx) {
+	if r.gate == nil {
 		return 0
 	}
 	defer r.wakeNext()
@@ -84,7 +97,12 @@ func (r *Reconciler) followRollout(ctx context.Context, obj client.Object) time.
 		return 0
 	}
 	record := r.gate.Report(key, last == phase.Succeeded && r.monitor.Problem(key) == "")
-	if err := r.annotate(ctx, obj, rollout.Annotation, record); client.IgnoreNotFound(err) != nil {
+	if record == "" {
+		return 0
+	}
+	// A run may end while the operator stops, and the next to start may have another revision.
+	err := r.annotate(context.WithoutCancel(ctx), obj, rollout.Annotation, record)
+	if client.IgnoreNotFound(err) != nil {
 		log.FromContext(ctx).Error(err, "The state of the roll-out could not be stored")
 		return retryRecord
 	}
@@ -95,7 +113,7 @@ func (r *Reconciler) showHold(ctx context.Context, obj client.Object) (askAgain 
 	notice := r.gate.Notice(time.Now())
 	var told string
 	r.memory.of(obj, func(rec *record) { told = rec.toldOfHold })
-	if told == notice.Message || told != "" && !notice.IsSettled {
+	if isStopping(ctx) || told == notice.Message || told != "" && !notice.IsSettled {
 		return notice.AskAgain
 	}
 	var err error
@@ -127,26 +145,4 @@ func (r *Reconciler) newRevision(obj client.Object) string {
 		return ""
 	}
 	return revision
-}
-
-// annotate stores a record on obj, unless it is there or is empty.
-func (r *Reconciler) annotate(ctx context.Context, obj client.Object, key, record string) error {
-	if record == "" || obj.GetAnnotations()[key] == record {
-		return nil
-	}
-	raw, err := live.EditMetadata(ctx, r.client, obj, func(raw *unstructured.Unstructured) {
-		annotations := raw.GetAnnotations()
-		if annotations == nil {
-			annotations = map[string]string{}
-		}
-		annotations[key] = record
-		raw.SetAnnotations(annotations)
-	})
-	switch {
-	case err != nil:
-		return failure.Explain(fmt.Errorf("writing the annotation %s: %w", key, err))
-	case raw.GetGeneration() != obj.GetGeneration(): // the edit has a reconcile of its own
-		return nil
-	}
-	return live.Store(raw, obj)
 }

@@ -323,11 +323,56 @@ func TestTheGateNeedsNothingOfTheStatus(t *testing.T) {
 		held := without("a b c", harmed)
 		tc.Contains(t, f.get(held[0]).Object["status"], c.shows)
 		if c.kind != "Sparse" {
-			tc.Contains(t, f.AwaitEvent(f.get(held[0]), "Held"), "/"+harmed[0])
+			f.Eventually(func() error { return f.hasEvent(held[0], "Revision v2 waits") })
 		}
 		f.stop()
 		f.setSpec(f.get(held[0]), fields{"version": "2"})
 		f.ship("v2", failAlways)
 		tc.Equal(t, without("a b c", f.awaitReached(2, "held=1 not_ready=2")), held[1:])
 	}
+}
+
+func TestChildrenAreJudgedWhileAnObjectIsHeldAndBeforeItIsReached(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	f.opts.Children.Wait = true
+	f.create("a b")
+	f.ship("v1", databaseOf("1"))
+	for _, name := range []string{"a", "b"} {
+		f.rollOutSet(name, "db:1", 1)
+		f.awaitRecord(name, `"state":"ready"`)
+	}
+	f.ship("v2", databaseOf("2"))
+	first := f.awaitReached(1, "held=1 not_ready=1")[0]
+	held := without("a b", []string{first})[0]
+	f.Await(f.get(held), "Held", metav1.ConditionTrue)
+	f.rollOutSet(held, "db:1", 0)
+	f.awaitUnhealthy(f.get(held), "0 of 1 ready")
+	f.rollOutSet(held, "db:1", 1)
+	f.Await(f.get(held), "Ready", metav1.ConditionTrue)
+	f.Await(f.get(held), "Held", metav1.ConditionTrue)
+	f.awaitCondition(held, "Revision", "v1")
+
+	f.stop()
+	f.rollOutSet(held, "db:1", 0) // and without waiting, no status will say so
+	f.opts.Children.Wait = false
+	f.ship("v3", databaseOf("3"))
+	f.rollOutSet(first, "db:3", 1)
+	f.awaitReached(2, "not_ready=1 ready=1")
+	f.awaitRecord(held, `"v3","state":"broken"`)
+}
+
+func TestARunThatEndsWhileTheOperatorStopsIsRecorded(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	f.create("a failing")
+	f.ship("v1", func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		<-req.Stopping
+		return backUp(ctx, req)
+	})
+	f.Await(f.get("a"), "Ready", metav1.ConditionUnknown)
+	f.Await(f.get("failing"), "Ready", metav1.ConditionUnknown)
+	f.stop()
+	tc.Contains(t, f.get("a").GetAnnotations(), `"state":"ready","generation":1`)
+	tc.Contains(t, f.get("failing").GetAnnotations(), `"state":"broken","generation":1`)
 }

@@ -188,6 +188,13 @@ func (m *Monitor) Problem(key types.NamespacedName) (problem string) {
 	return problem
 }
 
+// Lost is for an object that will not run again. It says which child has
+// failed for good or is gone, so that waiting is of no use, or returns "".
+func (m *Monitor) Lost(key types.NamespacedName) (problem string) {
+	m.with(key, func(o *monitored) { problem = o.Lost() })
+	return problem
+}
+
 // Forget drops all that m knows of an object.
 func (m *Monitor) Forget(key types.NamespacedName) {
 	m.tracker.Forget(key)

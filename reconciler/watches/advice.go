@@ -19,7 +19,7 @@ func advise(ctx context.Context, path string, entries []*entry, variables map[*a
 		watches = append(watches, scaffold.Watch{
 			Kind: e.kind(), Status: e.ManageStatus, Finalizer: e.Finalizer != nil,
 			Repair: e.WatchDependentResources, RepairClusterScoped: e.WatchClusterScopedResources, Ignored: e.Blacklist,
-			Prune: e.PruneChildren, Wait: e.WaitForChildren,
+			Prune: e.PruneChildren, Wait: e.WaitForChildren, Records: e.RunOnce || e.MaxUnready > 0,
 			KeepCase: !e.SnakeCaseParameters, AllowAnsibleVars: e.AllowAnsibleVars,
 			OwnVariables: slices.Concat(variables[e.play], variables[e.cleanup]),
 		})

@@ -81,6 +81,9 @@ func Revision(revision string) metav1.Condition {
 	}
 }
 
+// RanGeneration returns the generation of the last run that has ended, or zero if the status does not say.
+func (s Status) RanGeneration() int64 { return s.Find(revisionType).ObservedGeneration }
+
 // RanRevision reports whether the status names a revision as that of the last run, and whether it names any.
 func (s Status) RanRevision(revision string) (same, known bool) {
 	shown := s.Find(revisionType)

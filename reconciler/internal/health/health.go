@@ -198,6 +198,20 @@ func (h *Health) problem() string {
 	return strings.Join(problems, "; ")
 }
 
+// Lost says which child will not be healthy without another run, or returns "". That includes a Job whose end nobody has seen.
+func (h *Health) Lost() string {
+	for _, j := range h.children {
+		switch {
+		case j.hasSucceeded():
+		case j.outcome != nil, j.gone && j.problem != "":
+			return j.String() + ": " + j.problem
+		case j.gone && j.IsJob():
+			return j.String() + ": it is gone, and nobody has seen how it ended"
+		}
+	}
+	return ""
+}
+
 // Conclude is for the end of a run, whose status is written in any case.
 func (h *Health) Conclude() { h.shown = h.problem() }
 

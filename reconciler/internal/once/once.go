@@ -58,6 +58,7 @@ type Object struct {
 	Status          conditions.Status
 	// Settled means that the status policy finds a success in the status.
 	Settled bool
+	Paused  bool
 }
 
 func (o Object) newRecord(state State) Record {
@@ -161,7 +162,11 @@ func (r Record) Outcome() (runner.Result, error) {
 }
 
 // IsShownBy reports whether an object's status says what the policy would say of the verdict.
+// It is false while the children are awaited, of which a record knows nothing.
 func (r Record) IsShownBy(o Object, policy status.Policy) bool {
+	if r.State == Waiting || o.Status.IsTrue("Paused") && !o.Paused {
+		return false
+	}
 	report := status.Report{Phase: status.Succeeded, Generation: o.Generation}
 	report.Result, report.Err = r.Outcome()
 	if report.Err != nil {

@@ -129,6 +129,14 @@ func (e *entry) rank() rank {
 	return working
 }
 
+// stateOnArrival says whether the revision that reaches an object will be to blame if it does not work.
+func (e *entry) stateOnArrival(children Children) state {
+	if e.rank() == harmed || children == Healthy || children == Unjudged && e.rank() == working {
+		return trying
+	}
+	return broken
+}
+
 func (e *entry) counts() bool {
 	return e.running || e.State == trying || e.State == untried || e.State == ready && e.looksBroken && !e.admitted
 }
@@ -180,11 +188,7 @@ func (g *Gate) Admit(o Object, asked bool) (record string, admitted bool) {
 		return "", false
 	}
 	if e.Revision != g.revision {
-		if e.rank() == ailing {
-			e.State = broken
-		} else {
-			e.State = trying
-		}
+		e.State = e.stateOnArrival(o.Children)
 		e.Revision, e.arrived, e.running = g.revision, true, true
 	}
 	e.running = e.running || e.counts() // until this run has shown more
@@ -231,6 +235,14 @@ func (g *Gate) Next() (next []types.NamespacedName) {
 		next = append(next, key)
 	}
 	return next
+}
+
+// HasReached reports an object that has the revision.
+func (g *Gate) HasReached(key types.NamespacedName) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	e := g.objects[key]
+	return e != nil && e.Revision == g.revision
 }
 
 // IsHeld reports whether an object was held when the gate was last asked.

@@ -150,6 +150,8 @@ func TestObjectsWithNoRecord(t *testing.T) {
 		"of this revision":        {Object{Status: status("Revision", "True", "message", "v2.0")}, false},
 		"the same, by its reason": {Object{Status: status("Revision", "True", "reason", "Ran:v2_0")}, false},
 		"with a damaged record":   {Object{Status: status("Ready", "True"), Record: "{"}, true},
+		"killed before its record": {Object{Status: status("Revision", "True", "message", "v1", "observedGeneration", int64(2)),
+			Record: record{UID: "x", Revision: "v1", State: ready, Generation: 1}.encode()}, true},
 		"with an outdated record": {Object{Status: status("Revision", "True", "message", "v3"),
 			Record: record{UID: "x", Revision: "v2.0", State: ready, Generation: 2}.encode()}, true},
 	} {

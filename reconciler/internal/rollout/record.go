@@ -48,7 +48,19 @@ type Object struct {
 	Paused, Deleting bool
 	// MayHaveRun is for an object that was there at the start, and whose status would not show a run.
 	MayHaveRun bool
+	// Children is for Admit.
+	Children Children
 }
+
+// Children is what a look at an object's children has shown, just before a revision reaches it.
+type Children int
+
+// Healthy also means that the last run has succeeded.
+const (
+	Unjudged Children = iota
+	Healthy
+	Unhealthy
+)
 
 func (o Object) requestSum() string {
 	if o.Request == "" {
@@ -70,6 +82,9 @@ func (o Object) stored() (r record, ok bool) {
 // recordOf makes up a record from the status where none is stored. Its revision is empty unless it is the current one.
 func recordOf(o Object, current string) record {
 	if r, ok := o.stored(); ok {
+		if o.Status.RanGeneration() == o.Generation { // a kill has come between the status and the record
+			r.Generation = o.Generation
+		}
 		return r
 	}
 	if !o.Status.HasRun() && !o.MayHaveRun {

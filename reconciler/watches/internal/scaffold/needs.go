@@ -41,6 +41,9 @@ func (r *rights) checkWatch(w Watch, definition *manifest) {
 	for _, child := range r.children() {
 		r.checkChild(w, child, clusterWide && r.allows("create", child, true))
 	}
+	if w.Records && !w.Finalizer && !w.Prune {
+		r.need("runOnce or maxUnready on "+w.Kind.Kind, own, clusterWide, "patch")
+	}
 	if w.Wait && !w.Finalizer && !w.Prune {
 		r.need("waitForChildren on "+w.Kind.Kind, own, clusterWide, "patch")
 	}

@@ -15,6 +15,8 @@ type Watch struct {
 	Status, Finalizer           bool
 	Repair, RepairClusterScoped bool
 	Prune, Wait                 bool
+	// Records means that objects run once, or pass a gate. Either is stored on them.
+	Records bool
 	// Ignored are the kinds of children that are not repaired.
 	Ignored []schema.GroupVersionKind
 	// These two decide which keys of the spec reach the role.
