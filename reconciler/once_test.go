@@ -176,7 +176,6 @@ func TestObjectsThatRanBeforeTheirKindRanOnceAreDone(t *testing.T) {
 		tc.Must(t, err)
 		for name, want := range map[string]int{"w": 0, "new": 1} {
 			obj := tc.Widget(f.Namespace, name, nil)
-			_ = f.Get(t.Context(), client.ObjectKeyFromObject(obj), obj) // the new one is not there
 			changes, err := r.Preview(t.Context(), obj)
 			tc.Must(t, err)
 			tc.Equal(t, len(changes), want)

@@ -74,6 +74,9 @@ func (r *Reconciler) Plan(ctx context.Context, obj client.Object) Plan {
 	plan := Plan{Object: corev1.ObjectReference{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 	plan.Object.SetGroupVersionKind(r.kind)
 	job, err := r.previewJob(ctx, obj)
+	if errors.Is(err, errNothingDue) { // it has had its only run
+		return plan
+	}
 	if err != nil {
 		name := inventory.Name(r.kind.Kind, obj.GetNamespace(), obj.GetName())
 		plan.Err = fmt.Errorf("%s: %w", name, failure.Explain(err))
@@ -104,8 +107,11 @@ func (r *Reconciler) previewJob(ctx context.Context, obj client.Object) (execute
 	if err != nil {
 		return execute.Job{}, err
 	}
-	if seen := r.oneShot(given); r.runsOnce(given) && once.Recall(seen).IsFinished(seen) {
-		return nil, nil // it has had its only run
+	if r.runsOnce(given) {
+		seen := r.oneShot(given)
+		if once.Recall(seen).IsFinished(seen) {
+			return execute.Job{}, errNothingDue
+		}
 	}
 	req := runner.Request{
 		ID:       rand.String(10),
