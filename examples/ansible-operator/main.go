@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -31,7 +33,7 @@ const usage = `Usage: ansible-operator COMMAND [FLAGS]
 
 func main() {
 	command, args := splitCommand(os.Args[1:])
-	err := dispatch(ctrl.SetupSignalHandler(), command, args)
+	err := dispatch(untilSignal(command), command, args)
 	switch {
 	case err == nil, errors.Is(err, pflag.ErrHelp):
 	case errors.Is(err, diff.ErrChanges), errors.Is(err, test.ErrFindings):
@@ -43,6 +45,16 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// untilSignal ends at the first signal to stop. A second one ends the process at once, except in test, which
+// would leave its API servers running.
+func untilSignal(command string) context.Context {
+	if command != "test" {
+		return ctrl.SetupSignalHandler()
+	}
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	return ctx
 }
 
 // dispatch runs one command. Each has a package under internal, a case here and a line in the usage.

@@ -1,15 +1,22 @@
 package main
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha512"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
@@ -97,8 +104,55 @@ func TestTheCommandTest(t *testing.T) {
 	tc.Contains(t, role.Rules, "pods/exec", "leases", "widgets/status")
 
 	write("playloop-test.yaml", answers+"accept: [{check: rerun, object: Secret default/login, reason: It is meant to change.}]")
-	out, _ = runTest(t, dir, env, 0, strings.Fields(report.Findings[0].Repeat)[2:]...)
+	env = append(env, "KUBEBUILDER_ASSETS=", "XDG_DATA_HOME="+t.TempDir()) // this time it downloads the programs
+	out, _ = runTest(t, dir, env, 0, append(strings.Fields(report.Findings[0].Repeat)[2:], "--envtest-index="+envtestMirror(t))...)
 	tc.Contains(t, out, "No findings, and 1 accepted, in 1 case")
+}
+
+func TestTheCommandTestLeavesNothingAfterTwoInterrupts(t *testing.T) {
+	tc.NeedsTools(t)
+	scratch := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), shared.Binary(t), "test", "--jobs=1")
+	cmd.Dir, cmd.Env = testedProject(t), append(os.Environ(), "TMPDIR="+scratch)
+	tc.Must(t, cmd.Start())
+	servers := func() []string {
+		folders, _ := filepath.Glob(filepath.Join(scratch, "k8s_test_framework_*"))
+		return folders
+	}
+	for _, count := range []int{1, 2} { // etcd, and then the API server
+		tc.Eventually(t, func() error {
+			if len(servers()) < count {
+				return errors.New("it has not started")
+			}
+			return nil
+		})
+		tc.Must(t, cmd.Process.Signal(os.Interrupt))
+	}
+	_ = cmd.Wait()
+	tc.Equal(t, cmd.ProcessState.ExitCode(), 2)
+	tc.Equal(t, servers(), nil)
+}
+
+// envtestMirror serves a release whose programs start those on PATH, and returns the URL of its index.
+func envtestMirror(t *testing.T) string {
+	var archive bytes.Buffer
+	packed := gzip.NewWriter(&archive)
+	files := fstest.MapFS{}
+	for _, name := range []string{"etcd", "kube-apiserver", "kubectl"} {
+		files[name] = &fstest.MapFile{Data: []byte("#!/bin/sh\nexec " + name + ` "$@"`), Mode: 0o755}
+	}
+	writer := tar.NewWriter(packed)
+	tc.Must(t, errors.Join(writer.AddFS(files), writer.Close(), packed.Close()))
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/archive" {
+			_, _ = w.Write(archive.Bytes())
+			return
+		}
+		fmt.Fprintf(w, "releases: {v1.34.1: {envtest-v1.34.1-%s-%s.tar.gz: {hash: '%x', selfLink: 'http://%s/archive'}}}",
+			runtime.GOOS, runtime.GOARCH, sha512.Sum512(archive.Bytes()), r.Host)
+	}))
+	t.Cleanup(mirror.Close)
+	return mirror.URL
 }
 
 func TestTheCommandTestSaysWhatItLacks(t *testing.T) {

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/compare"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/lane"
 )
@@ -50,6 +53,9 @@ func (v *verifier) plan() (cases []*testCase, err error) {
 	isClean := func(step *step) bool { return v.selects(cleanName(s, step)) }
 	if len(cases) == 0 && !slices.ContainsFunc(s.steps, isClean) && len(s.soundSteps()) == len(s.steps) {
 		return nil, fmt.Errorf("there is no case %s: the requests may have changed, so try %s", v.Case, s.name)
+	}
+	if len(cases) == 1 && cases[0].name == v.Case && cases[0].request != nil { // its number may have come to mean another
+		v.note("In %s, %s.", v.Case, cases[0].when())
 	}
 	return cases, nil
 }
@@ -235,12 +241,25 @@ func (f *life) play(ctx context.Context, c *testCase, how plan) (*passage, error
 		return f.pass(ctx, f.sample.steps[0], how)
 	}
 	if child := c.step.chance.Find(f.state, c.child); c.check == Repair && child != nil {
-		if err := f.delete(ctx, child.Raw); err != nil {
-			return nil, err
-		}
-		if _, err := f.Settle(ctx); err != nil {
+		if err := f.remove(ctx, child.Raw); err != nil {
 			return nil, err
 		}
 	}
 	return f.pass(ctx, c.step, how)
+}
+
+// remove deletes a child, and gives it some seconds to go: the API server takes a while over a CRD.
+// One that a finalizer holds for longer is still there, which is no finding.
+func (f *life) remove(ctx context.Context, child *unstructured.Unstructured) error {
+	if err := f.delete(ctx, child); err != nil {
+		return err
+	}
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
+		state, err := f.Settle(ctx)
+		return state.Find(compare.KeyOf(child)) == nil, err
+	})
+	if wait.Interrupted(err) {
+		return context.Cause(ctx)
+	}
+	return err
 }

@@ -37,7 +37,7 @@ var (
 	rerunProblems = map[compare.Way]problem{
 		compare.Missing:   {"is deleted by a second run", ""},
 		compare.Extra:     {"is made by a second run", "One run should make all, under names that the next run finds again."},
-		compare.Differs:   {"is changed by a second run", keepValues},
+		compare.Differs:   {"is changed by a second run", "Have every run ask for the same, whatever it finds."},
 		compare.Recreated: {"is deleted and made again by a second run", "Change it in place, and only if it differs."},
 		compare.Restarted: {"has its Pods restarted by a second run", "Put a checksum of its configuration in the Pod template."},
 	}
@@ -69,12 +69,21 @@ var (
 	}
 )
 
-// hintFor knows that after an error, a wrong end is most often the doing of code that went on regardless.
-func (p problem) hintFor(c *testCase) string {
-	if c != nil && c.fault.Mode == lane.Refuse && (p == endsDifferent || p == endsExtra || p == replacedValue) {
+// hintFor narrows the hint of the problem down, by what is known of the value and of the case. The case may be nil.
+func (s sighting) hintFor(c *testCase) string {
+	isRerun := s.problem == rerunProblems[compare.Differs]
+	endsWrong := s.problem == endsDifferent || s.problem == endsExtra || s.problem == replacedValue
+	switch {
+	case isRerun && s.Second != nil && compare.HasTime(*s.Second):
+		return "Leave the time out of children. The object's status can have it."
+	case isRerun && s.Generated:
+		return keepValues
+	case endsWrong && c != nil && c.fault.Mode == lane.Refuse: // most often the doing of code that went on regardless
 		return notFoundOnly
+	case s.problem == endsDifferent && s.Generated:
+		return keepValues
 	}
-	return p.hint
+	return s.hint
 }
 
 // when says what a case does.

@@ -129,7 +129,7 @@ func (c *command) repeat(caseName string) string {
 	words := []string{"ansible-operator", "test"}
 	c.set.Visit(func(flag *pflag.Flag) {
 		switch flag.Name {
-		case "case", "output", "junit", "write-rbac", "time-limit", "jobs", "verbose":
+		case "case", "output", "junit", "write-rbac", "time-limit", "jobs", "verbose", "envtest-index":
 			return
 		}
 		values := []string{flag.Value.String()}

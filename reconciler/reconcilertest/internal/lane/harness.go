@@ -75,6 +75,7 @@ func (h harness) Intercept(
 
 	opts.Workers = 32 // a run that the lane holds back takes one
 	opts.Drain = -1
+	opts.Rollout = reconciler.Rollout{Revision: "verify"} // which holds nothing back
 	opts.Backoff = func() backoff.BackOff { return backoff.NewConstantBackOff(time.Millisecond) }
 	opts.Triggers.Interrupt = false
 	opts.Triggers.Once, opts.Rollout.MaxUnready = false, 0 // the lane says what runs
