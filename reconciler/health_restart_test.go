@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
@@ -77,15 +78,14 @@ func TestAFailedJobThatWasMadeOnceOutlastsARestartAndARestore(t *testing.T) {
 	o.Await(w, "Ready", metav1.ConditionTrue)
 }
 
-func TestAHelmReleaseCountsUntilItIsUninstalled(t *testing.T) {
-	t.Parallel()
-	o := newOperatorOn(t, &working)
-	chart := tc.Folder(t, map[string]string{
+// helm installs a release with one Deployment, unless it is there.
+func (o *operator) helm() runner.Func {
+	chart := tc.Folder(o.t, map[string]string{
 		"Chart.yaml":       "{apiVersion: v2, name: web, version: 1.0.0}",
 		"templates/x.yaml": "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: x}\nspec: {replicas: 2, " + selecting + "}",
 	})
-	helm := func(ctx context.Context, req runner.Request) (runner.Result, error) {
-		script := `helm status web || helm install web "$0"`
+	return func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		script := `helm get values web || helm install web "$0"`
 		if req.Object.GetName() != "w" {
 			return runner.Result{}, nil
 		} else if spec(req, "uninstalled") == true {
@@ -93,6 +93,12 @@ func TestAHelmReleaseCountsUntilItIsUninstalled(t *testing.T) {
 		}
 		return command.New("env", "HOME="+chart, "sh", "-c", script, chart).Run(ctx, req)
 	}
+}
+
+func TestAHelmReleaseCountsUntilItIsUninstalled(t *testing.T) {
+	t.Parallel()
+	o := newOperatorOn(t, &working)
+	helm := o.helm()
 	stop := o.start(helm, waiting)
 	w := o.widget("w", fields{"round": int64(1)})
 	o.awaitUnhealthy(w, "Deployment NS/x: 0 of 2 available")
@@ -127,6 +133,47 @@ func TestWhatAnInterruptedRunMadeCountsAfterTheRestart(t *testing.T) {
 	stop()
 	o.start(o.once(deployment), waiting)
 	o.awaitUnhealthy(w, "0 of 2 available")
+}
+
+func TestWhatAKilledRunMadeCountsAfterTheRestart(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	w := o.widget("w", nil)
+	o.report(w, `{conditions: [{type: Ready, status: Unknown, observedGeneration: 1, lastTransitionTime: "2020-01-01T00:00:00Z"}]}`)
+	made, strangers := o.described(deployment), o.manifest("job")
+	tc.Must(t, controllerutil.SetOwnerReference(w, made, o.Scheme()))
+	o.Put(made)
+	o.Put(strangers)
+	o.start(succeed, waiting)
+	o.awaitUnhealthy(w, "Deployment NS/x: 0 of 2 available")
+	tc.Equal(t, strings.Contains(o.Await(w, "Ready", metav1.ConditionFalse).Message, "Job"), false)
+}
+
+// A release from before the record, or a replace while the operator is down, leaves an object without one.
+func TestWithoutARecordTheChildrenAreFoundAgain(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		before reconciler.Options
+		work   func(*operator) runner.Func
+	}{
+		"by what Ready has said": {waiting, func(o *operator) runner.Func { return o.once(deployment) }},
+		"by their Helm release":  {reconciler.Options{}, (*operator).helm},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			work := c.work(o)
+			stop := o.start(work, c.before)
+			w := o.widget("w", nil)
+			if o.Rerun(w); c.before.Children.Wait {
+				o.awaitUnhealthy(w, "0 of 2 available")
+			}
+			stop()
+			o.Edit(w, func() { w.SetAnnotations(nil) })
+			o.start(work, waiting)
+			o.Rerun(w)
+			o.awaitUnhealthy(w, "Deployment NS/x: 0 of 2 available")
+		})
+	}
 }
 
 func TestAPausedObjectTellsTheTruth(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -49,6 +50,7 @@ type MonitorOptions struct {
 // Make the calls for one object one at a time.
 type Monitor struct {
 	client    client.Client
+	started   time.Time
 	inspector *health.Inspector
 	// tracker follows each child as a reference, since any change counts, whatever a run's tracker ignores.
 	tracker *drift.Tracker
@@ -85,11 +87,17 @@ func NewMonitor(c cluster.Cluster, gate *gateway.Gateway, opts MonitorOptions) (
 	if err != nil {
 		return nil, err
 	}
+	names, err := metadata.NewForConfigAndClient(c.GetConfig(), c.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
 	watches := sealed.Open(gate)
 	m := &Monitor{
-		client: live.Client(c.GetClient(), c.GetAPIReader()),
+		started: time.Now(),
+		client:  live.Client(c.GetClient(), c.GetAPIReader()),
 		inspector: &health.Inspector{
 			Client:    objects,
+			Metadata:  names,
 			Discovery: served.RESTClient(),
 			Mapper:    c.GetRESTMapper(),
 			Overrule:  opts.Health,
@@ -118,7 +126,7 @@ func (m *Monitor) Check(ctx context.Context, obj client.Object, used gateway.Inv
 	if err := m.recall(obj); err != nil {
 		return "", err
 	}
-	if err := m.renew(obj, m.inspector.RunOf(ctx, inv)); err != nil {
+	if err := m.renew(ctx, obj, inv); err != nil {
 		return "", err
 	}
 	hasBegun := inv.Owner.UID != ""

@@ -41,19 +41,26 @@ func (m *Monitor) recall(obj client.Object) error {
 }
 
 // renew takes the children of another run.
-func (m *Monitor) renew(obj client.Object, run health.Run) error {
+func (m *Monitor) renew(ctx context.Context, obj client.Object, inv inventory.Inventory) error {
 	key := client.ObjectKeyFromObject(obj)
-	var (
-		stamp health.Stamp
-		known int
-	)
-	m.with(key, func(o *monitored) { stamp, known = o.stamp, len(o.Children()) })
-	if known+len(run.Children) == 0 { // which spares a large spec its hash
-		return nil
-	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	if err != nil {
 		return err
+	}
+	var (
+		stamp health.Stamp
+		known []health.Child
+	)
+	m.with(key, func(o *monitored) { stamp, known = o.stamp, o.Children() })
+	run := m.inspector.RunOf(ctx, inv)
+	known = append(known, run.Children...)
+	_, hasRecord := health.RecordOn(obj)
+	if inv.Owner.UID != "" { // or else the run has not begun
+		clues := health.Clues{Ready: health.ReadyOf(fields), Started: m.started, Known: known, HasRecord: hasRecord}
+		run.Found = m.inspector.Search(ctx, inv, clues)
+	}
+	if len(known)+len(run.Found) == 0 { // which spares a large spec its hash
+		return nil
 	}
 	stamp, run.Edited = stamp.Advance(obj, fields)
 	request := obj.GetAnnotations()[runAnnotation]

@@ -55,6 +55,8 @@ type Run struct {
 	// Children are those that it has named, and Dropped those that it has deleted, or that are exempt.
 	Children []Child
 	Dropped  []inventory.Key
+	// Found are those of earlier runs that [Inspector.Search] has found.
+	Found []Child
 	// Changed has the children that it has made or changed.
 	Changed []inventory.Key
 	// Edited means that it is the first for a new spec, and Requested that someone has asked for it.
@@ -84,6 +86,11 @@ func (h *Health) Renew(run Run, now time.Time) {
 		default:
 			j.earlier, j.watched, j.due = true, false, now
 			h.children = append(h.children, j)
+		}
+	}
+	for _, c := range run.Found {
+		if h.find(c) == nil {
+			h.children = append(h.children, &judged{Child: c, earlier: true, due: now})
 		}
 	}
 	h.sort()

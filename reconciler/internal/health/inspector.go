@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/playloop-io/playloop/internal/failure"
@@ -28,6 +29,7 @@ const inspectTimeout = 15 * time.Second
 // Inspector reads children as the operator, and judges them. A watch keeps only a digest, so it tells when to look.
 type Inspector struct {
 	Client    dynamic.Interface
+	Metadata  metadata.Interface
 	Discovery rest.Interface
 	Mapper    meta.RESTMapper
 	// Overrule is the author's function, or nil.
@@ -89,7 +91,7 @@ func (i *Inspector) RunOf(ctx context.Context, inv inventory.Inventory) (run Run
 		run.Children = append(run.Children, Child{
 			Address:  e.Address,
 			Kind:     cmp.Or(kind.Kind, e.Kind, e.Resource.Resource),
-			Helm:     e.Last != nil && e.Last.Annotations["meta.helm.sh/release-name"] != "",
+			Helm:     e.Last != nil && isHelms(e.Last),
 			unmarked: !inv.Owner.CanBeReferencedFrom(e.Namespace) && (e.Last == nil || !bearsMark(e.Last, inv.Owner)),
 		})
 		if e.Changed {
