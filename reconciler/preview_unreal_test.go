@@ -87,8 +87,9 @@ func TestAPreviewJudgesAnEditOfWhatItHasCreated(t *testing.T) {
 		`job {"spec":{"parallelism":-1}}`: "spec.parallelism: Invalid value",
 		`secret {"type":"a/b"}`:           "field is immutable",
 		`web {"spec":{"selector":{"matchLabels":{"app":"b"}},"template":{"metadata":{"labels":{"app":"b"}}}}}`: "field is immutable",
-		`web {"spec":{"replicas":3}}`:    "<nil>",
-		`job {"spec":{"parallelism":3}}`: "<nil>",
+		`ported {"metadata":{"labels":{"a":"b"}}}`:                                                             "<nil>",
+		`web {"spec":{"replicas":3}}`:                                                                          "<nil>",
+		`job {"spec":{"parallelism":3}}`:                                                                       "<nil>",
 	} {
 		name, _, _ := strings.Cut(edit, " ")
 		tc.Contains(t, o.plan("create "+name, "patch "+edit).Err, refusal)

@@ -45,6 +45,7 @@ var manifests = map[string]string{
 	"farsecret": `{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: NS}}`,
 	"account":   `{apiVersion: v1, kind: ServiceAccount}`,
 	"service":   `{apiVersion: v1, kind: Service, spec: {clusterIP: None}}`,
+	"ported":    `{apiVersion: v1, kind: Service, spec: {type: NodePort, ports: [{port: 80}]}}`,
 	"role":      `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}`,
 	"binding": `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding,
 	  roleRef: {kind: Role, name: role}, subjects: [{kind: ServiceAccount, name: account}]}`,

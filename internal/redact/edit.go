@@ -10,8 +10,8 @@ import (
 
 const (
 	changedStars = stars + "(changed)"
-	// maxNeighbours bounds the search for the old values of secrets, which compares each such line with each old one.
-	maxNeighbours = 200
+	// maxSlots bounds the search for the old values of secrets, which compares each such line with each old one.
+	maxSlots = 200
 )
 
 // Editor masks two versions of an object, so that whatever differed between them still does.
@@ -147,40 +147,44 @@ func (e Editor) find(key, text string, isGoing bool) []span {
 	return append(e.Seen.find(text, isUsual), e.Others.find(text, isLikely)...)
 }
 
+// slot is the place of a secret in a line.
+type slot struct{ lead, secret, tail string }
+
+// slotsIn returns the places of the secrets in the lines that only the new text has.
+func slotsIn(after string, secrets []span, oldLines sets.Set[string]) (slots []slot) {
+	for _, at := range secrets {
+		lead := after[strings.LastIndexByte(after[:at.from], '\n')+1 : at.from]
+		tail, _, _ := strings.Cut(after[at.to:], "\n")
+		if next := (slot{lead, after[at.from:at.to], tail}); !oldLines.Has(next.lead + next.secret + next.tail) {
+			slots = append(slots, next)
+		}
+		if len(slots) == maxSlots {
+			break
+		}
+	}
+	return slots
+}
+
 // inLostLines finds the secrets in the lines that only the old text has. No Secret may hold them any more, so
 // whatever stands where the new text has a secret is taken for one.
 func (e Editor) inLostLines(key, before, after string, inAfter []span) (hidden []span) {
-	staying, leads := sets.New(strings.Split(after, "\n")...), sets.New[string]()
-	tails := map[string]string{}
-	for _, at := range inAfter {
-		lead := after[strings.LastIndexByte(after[:at.from], '\n')+1 : at.from]
-		if leads.Len() < maxNeighbours {
-			leads.Insert(lead)
-			tails[lead], _, _ = strings.Cut(after[at.to:], "\n")
-		}
-	}
-	inAnySecret, from := joined(e.find(key, before, true)), 0
-	isOneLine := !strings.Contains(before, "\n") && !strings.Contains(after, "\n")
-	for line := range strings.SplitSeq(before, "\n") {
-		whole := span{from, from + len(line)}
-		from = whole.to + 1
-		for len(inAnySecret) > 0 && inAnySecret[0].from < whole.to {
-			if !staying.Has(line) {
-				hidden = append(hidden, inAnySecret[0])
-			}
-			inAnySecret = inAnySecret[1:]
-		}
-		if staying.Has(line) {
-			continue
-		}
-		for lead := range leads {
-			if !strings.HasPrefix(line, lead) && !isOneLine {
-				continue
-			}
-			if at := differing(line, lead, tails[lead]); at.from < at.to {
-				hidden = append(hidden, span{whole.from + at.from, whole.from + at.to})
+	oldLines, newLines := strings.Split(before, "\n"), sets.New(strings.Split(after, "\n")...)
+	slots, isOneLine := slotsIn(after, inAfter, sets.New(oldLines...)), len(oldLines) == 1 && newLines.Len() == 1
+	known, from := joined(e.find(key, before, true)), 0
+	for _, line := range oldLines {
+		isLost := !newLines.Has(line)
+		for ; len(known) > 0 && known[0].from < from+len(line); known = known[1:] {
+			if isLost {
+				hidden = append(hidden, known[0])
 			}
 		}
+		for _, place := range slots {
+			fits := isLost && (isOneLine || strings.HasPrefix(line, place.lead)) && !strings.Contains(line, place.secret)
+			if at := differing(line, place.lead, place.tail); fits && at.from < at.to {
+				hidden = append(hidden, span{from + at.from, from + at.to})
+			}
+		}
+		from += len(line) + 1
 	}
 	return hidden
 }

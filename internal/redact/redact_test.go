@@ -65,7 +65,7 @@ func TestWhatDiffersStillDoesOnceMasked(t *testing.T) {
 	editor.Others.Add([]byte("long enough"))
 	for _, c := range [][4]string{
 		{`"first"`, `"first"`, `"********"`, `"********"`},
-		{`"a first"`, `"b first"`, `"********"`, `"b ********(changed)"`},
+		{`"a first"`, `"b first"`, `"a ********"`, `"b ********"`},
 		{`"u:first@h"`, `"u:second@h"`, `"u:********@h"`, `"u:********(changed)@h"`},
 		{`"u:gone@h"`, `"u:second@h"`, `"u:********@h"`, `"u:********(changed)@h"`},
 		{`"a=first\nb=second"`, `"a=second\nb=first"`, `"a=********\nb=********"`, `"a=********(changed)\nb=********(changed)"`},

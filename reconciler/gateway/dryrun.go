@@ -52,13 +52,13 @@ func (s *Session) NotPreviewed(byRunner ...runner.Omission) []runner.Omission {
 	if s.stage == nil {
 		return nil
 	}
-	s.stage.Omit(byRunner...)
+	for _, omission := range byRunner {
+		omission.Task.Name, omission.Why = s.Mask(omission.Task.Name), s.Mask(omission.Why)
+		s.stage.Omit(omission)
+	}
 	all := s.stage.Omissions()
 	for _, why := range s.recorder.Inventory().Undecided {
 		all = append(all, runner.Omission{Why: why})
-	}
-	for i := range all {
-		all[i].Task.Name, all[i].Why = s.Mask(all[i].Task.Name), s.Mask(all[i].Why)
 	}
 	return all
 }

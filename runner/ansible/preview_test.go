@@ -108,6 +108,9 @@ exec helm "$@"`), 0o700))
 - operator_sdk.util.k8s_status: {api_version: test.playloop.io/v1, kind: Widget, name: w, namespace: "{{ ns }}", status: {a: b}}
 - {command: echo, when: false}
 - pause: {minutes: 60}
+- kubernetes.core.helm_template: {chart_ref: "{{ role_path }}/chart", binary_path: `+helm+`}
+  register: rendered
+  failed_when: "'charted' not in rendered.stdout"
 - name: Install
   kubernetes.core.helm: {name: r, chart_ref: "{{ role_path }}/chart", release_namespace: "{{ ns }}", wait: true, binary_path: `+helm+`}
 `,
@@ -142,9 +145,13 @@ func TestAPreviewLeavesAloneWhatItCannotMakeHarmless(t *testing.T) {
 - {name: Namesake, k8s_taint: {path: %[1]s}, collections: []}
 - {name: Guarded, k8s: {kind: ConfigMap, name: d, namespace: "{{ ns }}"}, when: not ansible_check_mode}
 - {name: Indirect, k8s: {kind: ConfigMap, name: d, namespace: "{{ ns }}"}, when: not dry, vars: {dry: "{{ playloop_run.preview }}"}}
+- {name: Template, kubernetes.core.k8s: {template: inner.j2, namespace: "{{ ns }}", state: absent}}
+- {name: Included, set_fact: {text: "{{ lookup('template', 'outer.j2') }}"}}
 - k8s: {kind: ConfigMap, name: last, namespace: "{{ ns }}"}
 - {name: End, meta: end_play, when: ansible_check_mode}
 `, file),
+		"templates/outer.j2", "{% include 'inner.j2' %}",
+		"templates/inner.j2", "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ 'none' if ansible_check_mode else 'first' }} } }",
 		"files/touch.sh", "#!/bin/sh\ntouch $1",
 		"library/k8s_taint.py", `
 from ansible.module_utils.basic import AnsibleModule
@@ -154,7 +161,8 @@ module.exit_json(changed=True)`,
 	)).expect(t, "ConfigMap first, ConfigMap last?",
 		"Argument: would change something in a cluster", "Environment: would change", "Defaults: would change",
 		"Command: was skipped", "Creates: would change something outside", "File: would change", "Loop: was skipped",
-		"Script: was skipped", "Namesake: was skipped", "Guarded: asks whether", "Indirect: asks whether", "End: asks whether")
+		"Script: was skipped", "Namesake: was skipped", "Guarded: asks whether", "Indirect: asks whether", "Template: asks whether",
+		"Included: asks whether", "End: asks whether")
 	if _, err := os.Stat(file); err == nil {
 		t.Error("the preview has written a file")
 	}

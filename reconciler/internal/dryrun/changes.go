@@ -13,7 +13,7 @@ import (
 type Change struct {
 	Before, After *object
 	Pruned        bool
-	// Uncertain means that it was last written after something was left out.
+	// Uncertain means that it was last changed after something was left out.
 	Uncertain bool
 }
 

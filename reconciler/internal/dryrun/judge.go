@@ -133,10 +133,10 @@ func (x exchange) tryCreate(want *object) (*object, error) {
 // isRefusedAnyway reports a refusal that is not about the run's edit. What the server
 // filled in when it took the object, such as a Job's selector, it may refuse from us.
 func (x exchange) isRefusedAnyway(earlier *object, refusal error) bool {
-	if !apierrors.IsInvalid(refusal) {
-		return false
-	}
 	_, err := x.tryCreate(earlier)
+	if !apierrors.IsInvalid(refusal) {
+		return err != nil && err.Error() == refusal.Error()
+	}
 	known := faultsIn(err)
 	isNew := func(fault string) bool { return !slices.Contains(known, fault) }
 	return apierrors.IsInvalid(err) && !slices.ContainsFunc(faultsIn(refusal), isNew)

@@ -51,7 +51,7 @@ type staged struct {
 	// isOwner is for the run's own object.
 	isOwner       bool
 	statusWritten bool
-	written       time.Time // the last time
+	written       time.Time // when it was last changed
 }
 
 // Pretend has the run see an object as it is given, whether or not it is stored.

@@ -91,7 +91,10 @@ func (x exchange) keep(entry *staged, obj *object) {
 	if x.IsDefinition() && entry.stored == nil {
 		establish(obj)
 	}
-	entry.now, entry.written = obj.DeepCopy(), time.Now()
+	if entry.now == nil || !sameContent(entry.now, obj) || x.Subresource == "status" && !entry.isOwner {
+		entry.written = time.Now()
+	}
+	entry.now = obj.DeepCopy()
 	entry.statusWritten = entry.statusWritten || x.Subresource == "status"
 	x.put(x.keyOf(obj.Object), entry)
 }

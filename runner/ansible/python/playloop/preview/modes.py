@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from jinja2 import FileSystemLoader
+
 QUESTION = re.compile(r"\bansible_check_mode\b|\bplayloop_run\W+(get\W+)?preview\b")
 
 
@@ -18,22 +20,30 @@ def watch(notice: Callable[[str], None]) -> None:
     """Each text goes through one of these methods, also that of a variable which another one names."""
     try:
         engine = importlib.import_module("ansible._internal._templating._engine").TemplateEngine
+        _watch_method(engine, "evaluate_expression", notice, sign="")
     except ImportError:  # before 2.19
         engine = importlib.import_module("ansible.template").Templar
-    template, evaluate = engine.template, getattr(engine, "evaluate_expression", None)
+        _watch_method(engine, "do_template", notice, sign="{")
+    _watch_method(engine, "template", notice, sign="{")
+    get_source = FileSystemLoader.get_source
 
-    def watched_template(self: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(variable, str) and "{" in variable and asks(variable):
-            notice(variable)
-        return template(self, variable, *args, **kwargs)
+    def watched_include(*args: Any, **kwargs: Any) -> Any:
+        found = get_source(*args, **kwargs)
+        if asks(found[0]):
+            notice(found[0])
+        return found
 
-    engine.template = watched_template
-    if evaluate is None:
-        return
+    FileSystemLoader.get_source = watched_include  # type: ignore[method-assign]
 
-    def watched_expression(self: Any, expression: Any, *args: Any, **kwargs: Any) -> Any:
-        if asks(expression):
-            notice(expression)
-        return evaluate(self, expression, *args, **kwargs)
 
-    engine.evaluate_expression = watched_expression
+def _watch_method(engine: Any, name: str, notice: Callable[[str], None], sign: str) -> None:
+    """The sign is what tells a template from a plain text."""
+    method = getattr(engine, name)
+
+    def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
+        text = args[0] if args else kwargs.get("variable", kwargs.get("expression"))
+        if isinstance(text, str) and sign in text and asks(text):
+            notice(text)
+        return method(self, *args, **kwargs)
+
+    setattr(engine, name, watched)

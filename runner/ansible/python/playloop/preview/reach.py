@@ -78,7 +78,9 @@ def _uses_our_kubeconfig(action: Any) -> bool:
 def _writes_scratch(module: str, arguments: dict[str, Any]) -> bool:
     paths = [str(arguments[name]) for name in ("path", "dest", "destfile", "name") if arguments.get(name)]
     if module == "ansible.builtin.tempfile":
-        return all(_is_scratch(path) for path in paths)
+        return all(_is_scratch(path) for path in paths) and os.sep not in str(arguments.get("prefix"))
+    if module == "kubernetes.core.helm_template":  # in check mode it renders nothing
+        return not arguments.get("output_dir") or _is_scratch(str(arguments["output_dir"]))
     is_link = module == "ansible.builtin.file" and "src" in arguments
     if module not in FILE_MODULES or is_link or "validate" in arguments:  # that is a command
         return False
