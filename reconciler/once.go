@@ -53,6 +53,15 @@ func (r *Reconciler) isFinished(obj client.Object) bool {
 	return known.IsFinished(seen)
 }
 
+// isAskedAgain goes by the record, since the schedule may have seen a request that came too late for that.
+func (r *Reconciler) isAskedAgain(obj client.Object) bool {
+	if !r.runsOnce(obj) || isPaused(obj) {
+		return false
+	}
+	known, seen := r.onceRecord(obj)
+	return known.IsAskedAgain(seen)
+}
+
 // beginOnce stores that a run begins, unless none may. That tells a backup from now on that the object may have run.
 func (r *Reconciler) beginOnce(ctx context.Context, obj client.Object) error {
 	if !r.runsOnce(obj) || isStopping(ctx) {
@@ -155,7 +164,8 @@ func (r *Reconciler) updateVerdict(ctx context.Context, obj client.Object) (err 
 		edited, unwritten = rec.schedule.Skip(now), rec.unwritten != nil
 	})
 	if known.State == once.Waiting {
-		if known, err = r.awaitChildren(ctx, obj, known); err != nil {
+		known, err = r.awaitChildren(ctx, obj, known)
+		if err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -270,4 +271,19 @@ func TestWithWaitingTheVerdictIsThatOfTheJob(t *testing.T) {
 	f.awaitUnhealthy(bad, "bad-again: it has not completed")
 	f.report(job("bad-again"), complete)
 	f.awaitCondition("bad", "Ready", "saved")
+}
+
+func TestARequestDuringTheOnlyRunBringsOneMoreAndIsRecorded(t *testing.T) {
+	t.Parallel()
+	f := newOneShots(t)
+	f.opts.Children.Prune = true
+	f.ship("v1", func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		ask := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"playloop.io/run":"now"}}}`))
+		res, err := backUp(ctx, req)
+		return res, errors.Join(err, f.Patch(ctx, req.Object, ask))
+	})
+	f.create("w")
+	f.expect("w", "spec", "requested")
+	f.awaitRecord("w", `"request":"ed5eb9a37e2d","revision":"v1","state":"succeeded"`)
+	f.expect("w")
 }

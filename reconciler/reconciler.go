@@ -111,7 +111,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return retrySoon(), r.cannotStart(ctx, obj, err)
 	}
 	again, err := r.runIfDue(ctx, obj, dog)
-	if again {
+	if again && !r.options.Triggers.Once {
 		// The run that confirms pruning follows in the same turn, so that an edit which waits for Ready cannot overtake it.
 		_, err = r.runIfDue(ctx, obj, dog)
 	}

@@ -51,7 +51,7 @@ func (r *Reconciler) hasWork(obj client.Object) (work bool) {
 	if r.isHeld(obj) {
 		work = false
 	}
-	if work || r.pruner != nil && !r.pruner.IsPrepared(obj) {
+	if work || r.isAskedAgain(obj) || r.pruner != nil && !r.pruner.IsPrepared(obj) {
 		return true
 	}
 	return !now.Paused && (r.lacksFinalizers(obj) || r.hasStaleFinalizer(obj))

@@ -52,7 +52,9 @@ type entry struct {
 	generation int64
 	request    string
 
-	looksBroken, paused, held bool
+	// absent is for an object that is paused or is being deleted, and so does not wait for its turn.
+	absent            bool
+	looksBroken, held bool
 }
 
 // NewGate returns the gate of a revision. Show it every object before the first call of Admit.
@@ -85,7 +87,7 @@ func (g *Gate) observe(o Object) *entry {
 	case isStored && !e.admitted: // the leader has written it, while this process stood by
 		e.record = recordOf(o, g.revision)
 	}
-	e.looksBroken, e.paused = o.Status.IsBroken(), o.Paused
+	e.looksBroken, e.absent = o.Status.IsBroken(), o.Paused || o.Deleting
 	g.file(o.Key, e)
 	return e
 }
@@ -102,7 +104,7 @@ func (g *Gate) Forget(key types.NamespacedName) {
 func (g *Gate) file(key types.NamespacedName, e *entry) {
 	isReached := e != nil && e.Revision == g.revision
 	for place, line := range g.waiting {
-		line.set(key, e != nil && !isReached && !e.paused && e.rank() == rank(place))
+		line.set(key, e != nil && !isReached && !e.absent && e.rank() == rank(place))
 	}
 	if g.unready.set(key, isReached && e.counts()) {
 		g.reason = ""

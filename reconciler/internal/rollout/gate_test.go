@@ -128,6 +128,14 @@ func TestWhatSomeoneAsksForIsNeverHeld(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatIsOnItsWayOutKeepsNobodyWaiting(t *testing.T) {
+	f := settled(t, "a")
+	f.get("a").Deleting = true
+	if f.start("v2", 1); f.Holds(*f.get("b"), false) || f.Next()[0].Name == "a" {
+		t.Error("it is first in the line, and will never run")
+	}
+}
+
 func status(conditionType, state string, more ...any) conditions.Status {
 	condition := map[string]any{"type": conditionType, "status": state}
 	for pair := range slices.Chunk(more, 2) {
