@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -323,4 +324,37 @@ func TestAChildWhoseOwnerWasTakenOffIsNotTakenBack(t *testing.T) {
 	o.expect("w", "spec", "confirmation", "drift of ConfigMap extra")
 	o.want(w, fields{"want": "main"})
 	tc.Equal(t, o.existing("extra other"), "extra")
+}
+
+func TestAnAPIThatIsAlwaysDownDoesNotExcuseAnother(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	var down atomic.Bool
+	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if req.URL.Path != "/apis" || !strings.Contains(req.Header.Get("Accept"), "apidiscovery") {
+			return next.RoundTrip(req)
+		}
+		usual := roundTripFunc(func(req *http.Request) (*http.Response, error) { return withStaleGroup(t, req, next, "node.k8s.io") })
+		if down.Load() {
+			return withStaleGroup(t, req, usual, "policy")
+		}
+		return usual(req)
+	})
+	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		config, _ := req.Cluster.Config()
+		_, served, _ := discovery.NewDiscoveryClientForConfigOrDie(config).ServerGroupsAndResources()
+		if !slices.ContainsFunc(served, func(api *metav1.APIResourceList) bool { return api.GroupVersion == "policy/v1" }) {
+			return ensure(o.manifest("main"))(ctx, req)
+		}
+		return o.build(ctx, req)
+	}, pruning)
+	w := o.ready("w", fields{"want": "main extra"})
+	down.Store(true)
+	o.want(w, fields{"want": "main extra", "edit": "first"})
+	tc.Equal(t, o.existing("extra"), "extra")
+	o.awaitNotice("NotPruned", "/extra", "/apis/policy/v1")
+
+	down.Store(false)
+	o.want(w, fields{"want": "main"})
+	tc.Equal(t, o.existing("extra"), "")
 }

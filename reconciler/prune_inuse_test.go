@@ -77,3 +77,17 @@ func TestTheOldConfigMapStaysUntilTheRollOutHasEnded(t *testing.T) {
 	o.Remove(pod)
 	o.awaitNotice("Pruned", "/old")
 }
+
+func TestARunningJobKeepsItsRightsThoughItsAccountIsNotDropped(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	const rest, dropped = "main a b c account", "role binding job"
+	o.start(o.build, pruning)
+	w := o.ready("w", fields{"want": rest + " " + dropped})
+	o.want(w, fields{"want": rest})
+	tc.Equal(t, o.existing(dropped), dropped)
+	o.complete(o.manifest("job"))
+	for name := range strings.FieldsSeq(dropped) {
+		o.AwaitGone(o.manifest(name))
+	}
+}

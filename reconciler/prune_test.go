@@ -236,13 +236,22 @@ func TestAChildWithAGeneratedNameGoesIfRunsHaveAskedForItByThatName(t *testing.T
 	tc.Equal(t, slices.Sorted(slices.Values(numbers)), []string{"1", "3"})
 }
 
+// endOrphaning takes the garbage collector's finalizer off, under a lock, since the operator takes its own off meanwhile.
+func (o *operator) endOrphaning(w *unstructured.Unstructured) {
+	o.Eventually(func() error {
+		o.Read(w)
+		controllerutil.RemoveFinalizer(w, metav1.FinalizerOrphanDependents)
+		return o.Update(o.t.Context(), w)
+	})
+}
+
 func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 	orphan := client.PropagationPolicy(metav1.DeletePropagationOrphan)
 	// collect does for an orphaning deletion what the garbage collector would.
 	collect := func(o *operator, w *unstructured.Unstructured) {
 		main := o.manifest("main")
 		o.Edit(main, func() { main.SetOwnerReferences(nil) })
-		o.Edit(w, func() { controllerutil.RemoveFinalizer(w, metav1.FinalizerOrphanDependents) })
+		o.endOrphaning(w)
 	}
 	for name, c := range map[string]struct {
 		down, prunesAfter bool
@@ -261,7 +270,7 @@ func TestFarChildrenGoWithTheirOwner(t *testing.T) {
 			o.annotateAlso(w, reconciler.PausedAnnotation, "true")
 			o.Await(w, "Paused", metav1.ConditionTrue)
 			tc.Must(o.t, o.Delete(o.t.Context(), w, orphan))
-			o.Edit(w, func() { controllerutil.RemoveFinalizer(w, metav1.FinalizerOrphanDependents) })
+			o.endOrphaning(w)
 			o.annotateAlso(w, reconciler.PausedAnnotation, "false")
 		}},
 		"deleted while down, with nothing to tell of an orphaning": {

@@ -3,6 +3,7 @@ package children
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -90,11 +91,14 @@ func (s *sweep) listAs(ctx context.Context, where place, mapping *meta.RESTMappi
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(where.kind.Kind + "List"))
 	err := insist(ctx, func() error { return s.asRun.List(ctx, list, inNamespace, byLabel) })
+	asShared := place{kind: where.kind, namespace: where.namespace, shared: true}
 	for i := range list.Items {
 		object := &list.Items[i]
 		object.SetGroupVersionKind(mapping.GroupVersionKind)
-		// A maker that has become a user has both labels, and counts as a user.
-		if object.DeletionTimestamp == nil && owner.IsUserOf(&object.ObjectMeta) == where.shared {
+		// A maker that has become a user has both labels. It has the shared place only once a run has named the child.
+		isUser := owner.IsUserOf(&object.ObjectMeta)
+		isFoundHere := isUser == where.shared || isUser && !slices.Contains(s.declared, asShared)
+		if object.DeletionTimestamp == nil && isFoundHere {
 			key := inventory.Key{Resource: mapping.Resource.GroupResource(), Namespace: object.Namespace, Name: object.Name}
 			found = append(found, &candidate{key, where, object})
 		}

@@ -29,6 +29,7 @@ func (s *sweep) noteNamed(ctx context.Context) (used places) {
 
 // confirm brings the mark and the history of one named child up to date.
 func (s *sweep) confirm(ctx context.Context, e *inventory.Entry, where place) {
+	where.shared = s.mark.Owner.IsUserOf(e.Last)
 	c := &candidate{Key: e.Key, place: where, object: &metav1.PartialObjectMetadata{ObjectMeta: *e.Last.DeepCopy()}}
 	c.object.SetGroupVersionKind(where.kind.WithVersion(e.Version))
 	isBound, hasLineage := matches(s.mark, e.Key, e.Last)
@@ -39,7 +40,13 @@ func (s *sweep) confirm(ctx context.Context, e *inventory.Entry, where place) {
 	case where.shared && isBound && !hasLineage: // another controller of the owner has joined it
 		return
 	case where.shared:
-		change = s.advance(c, false).putOnFor(s.mark, c.Key)
+		putHistory := s.advance(c, false).putOnFor(s.mark, c.Key)
+		change = func(child *metav1.ObjectMeta) {
+			if earlier := uidBeforeRestore(s.mark, c.Key, child); earlier != "" {
+				owner.Succeed(child, earlier)
+			}
+			putHistory(child)
+		}
 	case s.mark.Fits(e), isOurs && owner.IsOnlyOwnerOf(e.Last), s.hasLostOwner(e, where):
 		isMarked := s.mark.ProofOn(e.Last, e.Key) == inventory.Proven && owner.Owns(e.Last)
 		putHistory := s.advance(c, !isMarked).putOnFor(s.mark, c.Key)
@@ -76,12 +83,18 @@ func (s *sweep) advance(c *candidate, isWritten bool) history {
 	if h.state == skipped {
 		s.returned++
 	}
+	wasNamed := s.before.hasNamed(c.object.UID)
+	// Two changes in a row both notify a handler, whatever has brought their runs.
+	mayBeHandled := h.state == once && !s.extra && changedAChild(s.run)
 	switch {
 	case h.state.wasRegular():
-	case s.repeats && s.before.hasNamed(c.object.UID):
+	case s.repeats && wasNamed && !mayBeHandled:
 		h = h.excusing(s.before.gaps)
 	default:
-		s.wantsRun = s.wantsRun || h.state != once || s.explained
+		isNew := h.state != once && !wasNamed
+		s.madeNew = s.madeNew || isNew
+		isFutile := h.state == once || isNew && s.before.makesNewEachTime()
+		s.wantsRun = s.wantsRun || !isFutile || s.explained
 		if h.state == unknown && isWritten {
 			h.state = named
 		}
@@ -112,6 +125,8 @@ func (s *sweep) hasLostOwner(e *inventory.Entry, where place) bool {
 		return hasLineage && marked != string(s.mark.Owner.UID)
 	}
 	// A kubectl replace drops all three. It leaves the UID, and the field manager of what it does not change.
+	// All owners have that manager, so what is older than this one was another's, and someone has set it free.
+	isOlder := child.CreationTimestamp.Time.Before(s.born)
 	return s.memory.remembers(child.UID) ||
-		inventory.HasManager(child, inventory.OwnerManager) && slices.Contains(s.declared, where)
+		inventory.HasManager(child, inventory.OwnerManager) && slices.Contains(s.declared, where) && !isOlder
 }

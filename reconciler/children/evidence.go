@@ -105,6 +105,15 @@ func gapsOf(run inventory.Inventory, res runner.Result) []string {
 	return gaps
 }
 
+func changedAChild(run inventory.Inventory) bool {
+	for _, e := range run.Entries {
+		if e.Changed && !run.IsIncidental(e) {
+			return true
+		}
+	}
+	return false
+}
+
 func touchedNothing(run inventory.Inventory) bool {
 	for _, e := range run.Entries {
 		if !run.IsIncidental(e) && (e.Last != nil || e.Written || e.Existed || e.Deleted) {

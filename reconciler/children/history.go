@@ -50,8 +50,8 @@ func shortSum(length int, words ...string) string {
 	return digits[len(digits)-length:]
 }
 
-func binding(mark inventory.Mark, child types.UID) string {
-	return shortSum(sumLength, string(mark.Owner.UID), string(child))
+func binding(owner, child types.UID) string {
+	return shortSum(sumLength, string(owner), string(child))
 }
 
 func lineage(mark inventory.Mark, key inventory.Key) string {
@@ -61,7 +61,7 @@ func lineage(mark inventory.Mark, key inventory.Key) string {
 }
 
 func (h history) encode(mark inventory.Mark, key inventory.Key, child types.UID) string {
-	return string(h.state) + binding(mark, child) + lineage(mark, key) + strings.Join(h.gaps, "")
+	return string(h.state) + binding(mark.Owner.UID, child) + lineage(mark, key) + strings.Join(h.gaps, "")
 }
 
 // historyLabel returns the key of the label in which an owner has the history of a child.
@@ -78,7 +78,25 @@ func matches(mark inventory.Mark, key inventory.Key, child *metav1.ObjectMeta) (
 	if len(value) < headLength {
 		return false, false
 	}
-	return value[1:1+sumLength] == binding(mark, child.UID), value[1+sumLength:headLength] == lineage(mark, key)
+	return value[1:1+sumLength] == binding(mark.Owner.UID, child.UID), value[1+sumLength:headLength] == lineage(mark, key)
+}
+
+// uidBeforeRestore returns the UID under which an owner knew a child before both were restored from a backup, or "".
+func uidBeforeRestore(mark inventory.Mark, key inventory.Key, child *metav1.ObjectMeta) types.UID {
+	histories := map[types.UID]string{types.UID(child.Labels[inventory.MarkLabel]): child.Labels[inventory.HistoryLabel]}
+	for _, user := range inventory.UsersOf(child) {
+		histories[user.UID] = child.Labels[user.UserKey()]
+	}
+	for uid, value := range histories {
+		if uid == mark.Owner.UID || len(value) < headLength || value[1+sumLength:headLength] != lineage(mark, key) {
+			continue
+		}
+		// With the binding to this very child, only the owner is new, and the references are as someone has wanted them.
+		if value[1:1+sumLength] != binding(uid, child.UID) {
+			return uid
+		}
+	}
+	return ""
 }
 
 // historyOf returns the zero history for a label that is not this controller's, for this owner and child.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,8 @@ type usage struct {
 	going map[*candidate]*object
 	// remaining has what the run asked for or the owner keeps, and pods all that are in the children's namespaces.
 	remaining, pods []*object
+	// shared says why a child that refers to others would stay although the owner lets go of it.
+	shared map[*candidate]string
 }
 
 // spareWhatIsInUse returns the children that nothing needs. The others stay for now, and are looked at again.
@@ -71,6 +74,9 @@ func (u usage) reason(c *candidate, going []*candidate, kept map[*candidate]stri
 	if content != nil && isRunning(content) {
 		return "it is still running"
 	}
+	if why := u.shared[c]; why != "" {
+		return why
+	}
 	users := slices.Clone(u.remaining)
 	var leaving []*object
 	for _, other := range going {
@@ -96,6 +102,9 @@ func (u usage) reason(c *candidate, going []*candidate, kept map[*candidate]stri
 		isNear := c.Namespace == "" || user.GetNamespace() == "" || user.GetNamespace() == c.Namespace
 		if isNear && user.GetUID() != c.object.UID && !isSpent(user) && refersTo(user.Object, c.place.kind.Kind, c.Name) {
 			return nameOf(user) + " refers to it"
+		}
+		if content != nil && isRunning(user) && hasSubject(content, accountOf(user)) {
+			return "it gives rights to " + nameOf(user) + ", which is still running"
 		}
 	}
 	// An old Pod may be made again at any time, and its template is no longer there to be read.
@@ -131,6 +140,7 @@ func (s *sweep) readUsage(ctx context.Context, going []*candidate) (u usage, err
 			namespaces.Insert(c.Namespace)
 		}
 	}
+	u.shared = s.sharedWithReferences(ctx, u.going)
 	for _, at := range s.remaining() {
 		content, err := s.readWhole(ctx, at)
 		if err != nil {
@@ -152,6 +162,23 @@ func (s *sweep) readUsage(ctx context.Context, going []*candidate) (u usage, err
 		}
 	}
 	return u, nil
+}
+
+// sharedWithReferences returns the children that another object uses and that refer to one that is about to go.
+// The owner does not let go of them yet, since it would then no longer see what they need.
+func (s *sweep) sharedWithReferences(ctx context.Context, going map[*candidate]*object) map[*candidate]string {
+	reasons := map[*candidate]string{}
+	all := slices.Collect(maps.Keys(going))
+	for c, content := range going {
+		isNeeded := func(other *candidate) bool {
+			return other != c && refersTo(content.Object, other.place.kind.Kind, other.Name)
+		}
+		// Two users that both waited would wait for each other.
+		if content != nil && s.mark.Owner.Owns(c.meta()) && slices.ContainsFunc(all, isNeeded) {
+			reasons[c] = s.departureFrom(ctx, c).reason.why
+		}
+	}
+	return reasons
 }
 
 // remaining returns the children that stay, and the other objects that the run has written, in a fixed order.

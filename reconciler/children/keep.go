@@ -96,7 +96,7 @@ func crowded(c *candidate, _ facts) keep {
 func notOwnedAlone(c *candidate, f facts) keep {
 	owner, child := f.mark.Owner, c.meta()
 	switch stranger := owner.StrangerAmongOwnersOf(child); {
-	case c.place.shared:
+	case owner.IsUserOf(child):
 	case stranger != nil:
 		return keep{why: fmt.Sprintf("%s %s owns it too", stranger.Kind, stranger.Name), advice: deleteByHand}
 	case !owner.Owns(child):
@@ -180,7 +180,9 @@ func mostOfThem(c *candidate, f facts) keep {
 func countMost(leftOut []*candidate, named int, f facts) string {
 	count, kinds := 0, sets.New[schema.GroupKind]()
 	for _, c := range leftOut {
-		if stateOf(c, f) == regular && reasonToKeep(standingFilters, c, f).why == "" {
+		// Those that are known as skipped count too, or a sweep that was cut off would leave the rest to be pruned.
+		state := stateOf(c, f)
+		if (state == regular || state == skipped) && reasonToKeep(standingFilters, c, f).why == "" {
 			count++
 			kinds.Insert(c.place.kind)
 		}

@@ -158,3 +158,14 @@ func TestForgedPlacesAreLeftOut(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestASweepThatWasCutOffLeavesTheRestAmongMostOfThem(t *testing.T) {
+	var leftOut []*candidate
+	for kind, stored := range map[string]state{"Service": skipped, "Deployment": skipped, "Ingress": regular} {
+		child := made(keyOf("configmaps", "shop", kind))
+		child.place.kind.Kind = kind
+		history{state: stored}.putOn(mark, child.Key, child.meta())
+		leftOut = append(leftOut, child)
+	}
+	tc.Equal(t, countMost(leftOut, 1, facts{mark: mark}), "3 of the object's 4 children")
+}

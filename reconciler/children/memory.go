@@ -67,7 +67,12 @@ type lastRun struct {
 	askedForMore bool
 	// unseen means that it followed an edit, and that not all that it left out could be listed.
 	unseen bool
+	// alwaysNew means that each run since the extra one has made a new child, as with generateName.
+	alwaysNew bool
 }
+
+// makesNewEachTime reports an object for which one more run would confirm no new child, and only make another.
+func (r *lastRun) makesNewEachTime() bool { return r != nil && r.alwaysNew }
 
 func (r *lastRun) hasNamed(uid types.UID) bool {
 	return r != nil && slices.Contains(r.named, fingerprint.Of(string(uid)))

@@ -30,6 +30,7 @@ type pass struct {
 	mark   inventory.Mark
 	cause  runner.Reason
 	status map[string]any // the owner's, as the run was given it
+	born   time.Time      // the owner's creationTimestamp
 	dryRun bool
 
 	mu       sync.Mutex
@@ -67,6 +68,7 @@ func (p *Pruner) newPass(req runner.Request, m *memory) *pass {
 		},
 		cause:    req.Cause.Reason,
 		status:   runtime.DeepCopyJSON(statusOf(obj)),
+		born:     obj.GetCreationTimestamp().Time,
 		owner:    owner,
 		declared: declared,
 	}
@@ -79,7 +81,7 @@ func (p *pass) ForDryRun() inventory.Marker {
 	m.editedWhileDown = followsEdit(p.status, p.mark.Generation) // a real run would follow the edit, or a restart
 	m.deletion.witnessed, m.deletion.orphaning = p.memory.deletion.seen()
 	return &pass{
-		pruner: p.pruner, memory: m, mark: p.mark, cause: p.cause, status: p.status,
+		pruner: p.pruner, memory: m, mark: p.mark, cause: p.cause, status: p.status, born: p.born,
 		dryRun: true, owner: p.owner, declared: p.declared,
 	}
 }

@@ -124,6 +124,16 @@ func isRollingOut(workload *unstructured.Unstructured) bool {
 	return pods > 0 && (updated < pods || count("observedGeneration") < workload.GetGeneration())
 }
 
+// accountOf returns the ServiceAccount of a Pod, or of the Pods of a Job or a CronJob.
+func accountOf(workload *unstructured.Unstructured) inventory.Key {
+	var name string
+	for _, podSpec := range []string{"spec", "spec.template.spec", "spec.jobTemplate.spec.template.spec"} {
+		found, _, _ := unstructured.NestedString(workload.Object, strings.Split(podSpec+".serviceAccountName", ".")...)
+		name = cmp.Or(name, found)
+	}
+	return inventory.Key{Namespace: workload.GetNamespace(), Name: cmp.Or(name, "default")}
+}
+
 // hasSubject reports a binding that gives rights to a ServiceAccount.
 func hasSubject(binding *unstructured.Unstructured, account inventory.Key) bool {
 	subjects, _, _ := unstructured.NestedSlice(binding.Object, "subjects")

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/internal/live"
@@ -18,6 +20,7 @@ import (
 // remove takes namespaces and CRDs last, when it is known what stays in them.
 func (s *sweep) remove(ctx context.Context, going []*candidate, filters []filter, f facts) {
 	filters = append(slices.Clip(filters), holdsWhatIsInUse)
+	s.noteLeaving(ctx, going, filters, f)
 	for _, containers := range []bool{false, true} {
 		for _, c := range going {
 			if c.isContainer() == containers {
@@ -28,20 +31,45 @@ func (s *sweep) remove(ctx context.Context, going []*candidate, filters []filter
 	}
 }
 
+// noteLeaving finds the children that use others and go themselves.
+// Handed over to each other, they would stay for good.
+func (s *sweep) noteLeaving(ctx context.Context, going []*candidate, filters []filter, f facts) {
+	s.leaving = sets.New[types.UID]()
+	for _, c := range going {
+		isUsed := func(other *candidate) bool { return inventory.Owner{UID: c.object.UID}.IsUserOf(other.meta()) }
+		if slices.ContainsFunc(going, isUsed) && reasonToKeep(filters, c, f).why == "" {
+			s.leaving.Insert(c.object.UID)
+		}
+	}
+	for before := -1; s.leaving.Len() != before; {
+		before = s.leaving.Len()
+		for _, c := range going {
+			if !s.leaving.Has(c.object.UID) {
+				continue
+			}
+			left := s.departureFrom(ctx, c)
+			if left.reason.why != "" {
+				s.leaving.Delete(c.object.UID)
+			}
+		}
+	}
+}
+
 // removeOne deletes the very version of a child that the filters have judged, or leaves it to its other users.
 func (s *sweep) removeOne(ctx context.Context, c *candidate, filters []filter, f facts) {
 	var (
-		reason keep
-		heirs  []string
+		reason, leftToOthers keep
+		heirs                []string
 	)
 	err := s.onLatest(ctx, c, func() (err error) {
 		reason = reasonToKeep(filters, c, f)
 		if reason.why != "" {
 			return nil
 		}
-		heirs, err = s.leave(ctx, c)
-		if len(heirs) > 0 {
-			return err
+		left := s.departureFrom(ctx, c)
+		leftToOthers, heirs = left.reason, left.heirs
+		if leftToOthers.why != "" {
+			return s.patch(ctx, c, inventory.LockedPatch(c.meta(), left.after))
 		}
 		reason, err = s.hasInstances(ctx, c)
 		if reason.why != "" || err != nil {
@@ -58,48 +86,73 @@ func (s *sweep) removeOne(ctx context.Context, c *candidate, filters []filter, f
 		s.fail(c.String()+" is no longer used, and could not be deleted", err)
 	case reason.why != "":
 		s.keep(ctx, c, reason)
-	case len(heirs) > 0:
+	case leftToOthers.why != "":
 		s.staying = append(s.staying, c) // for a namespace that holds it
-		s.tellKept(c, keep{why: heirs[0] + " uses it", advice: "It goes with the last object that does"})
-		s.leaveUndecided("%s is pruned if %s no longer uses it either", c, strings.Join(heirs, ", "))
+		s.tellKept(c, leftToOthers)
+		if len(heirs) > 0 {
+			s.leaveUndecided("%s is pruned if %s no longer uses it either", c, strings.Join(heirs, ", "))
+		}
 	default:
 		s.outcome.Pruned = append(s.outcome.Pruned, c.String())
 	}
 }
 
-// leave takes the owner off a child that other objects still use, and names those. Without any, it does nothing.
-func (s *sweep) leave(ctx context.Context, c *candidate) (heirs []string, _ error) {
+// departure is what becomes of a shared child when the owner lets go of it.
+type departure struct {
+	// reason says why it is not the owner's to delete, and heirs name the other objects that use it.
+	reason keep
+	heirs  []string
+	// after is the child without the owner.
+	after *metav1.ObjectMeta
+}
+
+// departureFrom writes nothing.
+func (s *sweep) departureFrom(ctx context.Context, c *candidate) (d departure) {
 	if !inventory.IsShared(c.meta()) {
-		return nil, nil
+		return d
 	}
-	after := c.meta().DeepCopy()
-	s.mark.Owner.Leave(after)
-	for _, user := range inventory.UsersOf(after) {
-		if s.isGone(ctx, user.Kind.GroupKind(), user.Key, user.UID) {
-			user.Leave(after)
+	owner := s.mark.Owner
+	d.after = c.meta().DeepCopy()
+	owner.Leave(d.after)
+	tidied := d.after.DeepCopy()
+	d.heirs = s.keepHeirs(ctx, tidied)
+	if len(d.heirs) > 0 {
+		d.reason = keep{why: d.heirs[0] + " uses it", advice: "It goes with the last object that does"}
+	}
+	if owner.IsUserOf(c.meta()) && !owner.HasInherited(c.meta()) {
+		notOurs := keep{why: "another object has made it, and has not handed it over", advice: deleteByHand}
+		d.reason = cmp.Or(d.reason, notOurs)
+		return d
+	}
+	inventory.HandOver(tidied)
+	d.after = tidied
+	return d
+}
+
+// keepHeirs takes the owners and users that are gone off a child, and names the others.
+func (s *sweep) keepHeirs(ctx context.Context, child *metav1.ObjectMeta) (heirs []string) {
+	for _, user := range inventory.UsersOf(child) {
+		if s.leaving.Has(user.UID) || s.isGone(ctx, user.Kind.GroupKind(), user.Key, user.UID) {
+			user.Leave(child)
 		} else {
 			heirs = append(heirs, user.String())
 		}
 	}
-	for _, ref := range after.OwnerReferences {
-		key := types.NamespacedName{Namespace: c.Namespace, Name: ref.Name}
-		if !(inventory.Owner{UID: ref.UID}).IsUserOf(after) && !s.isGone(ctx, inventory.KindOf(ref), key, ref.UID) {
+	for _, ref := range child.OwnerReferences {
+		key := types.NamespacedName{Namespace: child.Namespace, Name: ref.Name}
+		if !(inventory.Owner{UID: ref.UID}).IsUserOf(child) && !s.isGone(ctx, inventory.KindOf(ref), key, ref.UID) {
 			heirs = append(heirs, ref.Kind+" "+ref.Name)
 		}
 	}
-	if kind, key := inventory.AnnotatedOwner(after.Annotations); !kind.Empty() {
+	if kind, key := inventory.AnnotatedOwner(child.Annotations); !kind.Empty() {
 		maker := inventory.Owner{Kind: kind.WithVersion(""), Key: key}
 		if !strings.ContainsAny(key.Namespace+key.Name, "/%") && s.isGone(ctx, kind, key, "") {
-			maker.Leave(after)
+			maker.Leave(child)
 		} else {
 			heirs = append(heirs, maker.String())
 		}
 	}
-	if len(heirs) == 0 {
-		return nil, nil
-	}
-	inventory.HandOver(after)
-	return heirs, s.patch(ctx, c, inventory.LockedPatch(c.meta(), after))
+	return heirs
 }
 
 func (s *sweep) isGone(ctx context.Context, kind schema.GroupKind, key types.NamespacedName, uid types.UID) bool {
@@ -137,7 +190,7 @@ func (s *sweep) cleanUp(ctx context.Context) Outcome {
 	var near, far []*candidate
 	for _, c := range found {
 		switch {
-		case owner.CanBeReferencedFrom(c.Namespace) && (!c.place.shared || owner.IsReferencedBy(c.meta())):
+		case owner.CanBeReferencedFrom(c.Namespace) && (!owner.IsUserOf(c.meta()) || owner.IsReferencedBy(c.meta())):
 			near = append(near, c)
 		case c.place.shared, owner.Owns(c.meta()), c.isProven(s.mark):
 			far = append(far, c)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/internal/failure"
@@ -37,9 +39,13 @@ type sweep struct {
 	returned int
 	// wantsRun is for a child that only one more run can tell something about.
 	wantsRun bool
+	// madeNew is for a child that no run has asked for before.
+	madeNew bool
 	// staying has the owner's other children that stay, and blind means that some could not be listed.
 	staying []*candidate
 	blind   bool
+	// leaving has the children that are being deleted, and so keep nothing that they use.
+	leaving sets.Set[types.UID]
 }
 
 // afterFailure deletes nothing. But what even a failed run has named, it has not left out.
@@ -70,6 +76,7 @@ func (s *sweep) afterSuccess(ctx context.Context, res runner.Result) Outcome {
 	}
 	s.outcome.RunNow = s.wantsRun && !s.extra && !s.dryRun
 	last.named, last.askedForMore, last.unseen = s.named, s.outcome.RunNow, s.explained && s.blind
+	last.alwaysNew = s.madeNew && (s.extra || s.before.makesNewEachTime())
 	m.last, m.runs = last, s.number
 	m.explained, m.editedWhileDown, m.killed, m.askedSince = false, false, 0, nil
 	return s.outcome

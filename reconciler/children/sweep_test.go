@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -190,4 +191,55 @@ func TestTheChildOfAKilledRunGoesUnlessALaterRunHasAskedForItOnce(t *testing.T) 
 			t.Errorf("after %s, it prunes %q", name, got)
 		}
 	}
+}
+
+func TestAHandlerThatRunsTwiceInARowConfirmsNothing(t *testing.T) {
+	for _, cause := range []runner.Reason{runner.Reference, runner.Resync, runner.External} {
+		b := newBench(t)
+		b.run(runner.Spec, "main handled")
+		b.run(runner.Confirmation, "main")
+		for range 2 {
+			s := b.begin(cause, "main handled")
+			s.run.Entries[keyOf("configmaps", "shop", "main")].Changed = true
+			s.afterSuccess(t.Context(), runner.Result{})
+		}
+		b.run(runner.Spec, "main")
+		if got := b.run(runner.Confirmation, "main").Pruned; got != nil {
+			t.Errorf("after two runs for %s, it prunes %q", cause, got)
+		}
+
+		// Runs that change nothing notify no handler.
+		b.run(cause, "main handled")
+		b.run(cause, "main handled")
+		b.run(runner.Spec, "main")
+		tc.Equal(t, b.run(runner.Confirmation, "main").Pruned, []string{"ConfigMap shop/handled"})
+	}
+}
+
+func TestARoleThatMakesANewChildInEachRunSettles(t *testing.T) {
+	b := newBench(t)
+	tc.Equal(t, b.run(runner.Spec, "main n1").RunNow, true)
+	b.run(runner.Confirmation, "main n2")
+	tc.Equal(t, b.run(runner.Resync, "main n3").RunNow, false)
+	tc.Equal(t, b.run(runner.Resync, "main n4").RunNow, false)
+	tc.Equal(t, b.run(runner.Spec, "main n5").RunNow, true)
+
+	// Once it has stopped, a new child is worth a run again.
+	b.run(runner.Confirmation, "main")
+	tc.Equal(t, b.run(runner.Resync, "main late").RunNow, true)
+}
+
+func TestWhatIsOlderThanTheOwnerIsNoReplacedChild(t *testing.T) {
+	b := newBench(t)
+	b.owner.CreationTimestamp = metav1.NewTime(b.now)
+	s := &sweep{pass: b.pruner.newPass(runner.Request{Object: b.owner}, &memory{})}
+	where := place{kind: schema.GroupKind{Kind: "Secret"}}
+	s.declared = places{where}
+	isTakenBack := func(age time.Duration) bool {
+		return s.hasLostOwner(&inventory.Entry{Last: &metav1.ObjectMeta{
+			CreationTimestamp: metav1.NewTime(b.now.Add(age)),
+			ManagedFields:     []metav1.ManagedFieldsEntry{{Manager: inventory.OwnerManager}},
+		}}, where)
+	}
+	tc.Equal(t, []bool{isTakenBack(-time.Hour), isTakenBack(0), isTakenBack(time.Hour)}, []bool{false, true, true})
 }

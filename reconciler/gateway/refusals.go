@@ -2,8 +2,11 @@ package gateway
 
 import (
 	"bytes"
+	"encoding/json"
 	"net/http"
 	"strings"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 
 	"github.com/playloop-io/playloop/reconciler/internal/dryrun"
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
@@ -19,10 +22,19 @@ func (s *Session) noteAnswer(req *http.Request, c kubehttp.Call, resp *http.Resp
 		return
 	}
 	request, code := describe(req, c), 0
+	var stale []string
 	if err == nil {
 		code = codeOf(c, resp)
+		stale, err = staleAPIs(c, resp)
+	}
+	if err != nil {
+		code = 0
 	}
 	s.recorder.Note(func(inv *inventory.Inventory) {
+		// Each has its own words, or an API that is always down would excuse any other.
+		for _, api := range stale {
+			inv.Refused("reading /apis/"+api, http.StatusServiceUnavailable)
+		}
 		if code == 0 || code >= http.StatusBadRequest && code != http.StatusNotFound {
 			inv.Refused(request, code)
 		} else {
@@ -33,20 +45,37 @@ func (s *Session) noteAnswer(req *http.Request, c kubehttp.Call, resp *http.Resp
 
 // codeOf returns the status code of a response, or the one that it stands for.
 func codeOf(c kubehttp.Call, resp *http.Response) int {
-	switch {
-	case resp.StatusCode == http.StatusConflict && !c.Streams:
+	if resp.StatusCode == http.StatusConflict && !c.Streams {
 		body, _ := kubehttp.Buffer(resp) // it has been read before
 		if kubehttp.IsAlreadyExists(body) {
 			return http.StatusOK
 		}
-	case isDiscovery(c) && strings.Contains(resp.Header.Get("Content-Type"), "apidiscovery.k8s.io"):
-		// Discovery of all groups at once succeeds, and only flags one that did not answer.
-		body, err := kubehttp.Buffer(resp)
-		if err != nil || bytes.Contains(body, []byte(`"freshness":"Stale"`)) {
-			return http.StatusServiceUnavailable
-		}
 	}
 	return resp.StatusCode
+}
+
+// staleAPIs returns the group versions that did not answer.
+// Discovery of all groups at once succeeds, and only flags them.
+func staleAPIs(c kubehttp.Call, resp *http.Response) (stale []string, _ error) {
+	if !isDiscovery(c) || !strings.Contains(resp.Header.Get("Content-Type"), "apidiscovery.k8s.io") {
+		return nil, nil
+	}
+	body, err := kubehttp.Buffer(resp)
+	if err != nil || !bytes.Contains(body, []byte(`"Stale"`)) {
+		return nil, err
+	}
+	var all apidiscoveryv2.APIGroupDiscoveryList
+	if err := json.Unmarshal(body, &all); err != nil {
+		return nil, err
+	}
+	for _, group := range all.Items {
+		for _, version := range group.Versions {
+			if version.Freshness == apidiscoveryv2.DiscoveryFreshnessStale {
+				stale = append(stale, group.Name+"/"+version.Version)
+			}
+		}
+	}
+	return stale, nil
 }
 
 func isDiscovery(c kubehttp.Call) bool { return c.Resource.Resource == "" && c.IsRead() }

@@ -82,6 +82,11 @@ func (s *Session) join(req *http.Request, c kubehttp.Call) (*reply, error) {
 		s.noteUnshared(c, fmt.Sprintf("is used by more than %d objects, and so is kept for good: "+
 			"delete it by hand once the last of them is gone", inventory.MaxUsers))
 	}
+	if user.Holds && !user.IsReferencedBy(after) && len(after.OwnerReferences) > 0 {
+		owner := after.OwnerReferences[0]
+		s.noteUnshared(c, fmt.Sprintf("will be deleted with %s %s, since this object can have no ownerReference on it: "+
+			"annotate it with %s=\"true\" if it must stay", owner.Kind, owner.Name, KeepAnnotation))
+	}
 	return &r, nil
 }
 

@@ -76,7 +76,10 @@ func (s Sharing) makersOf(child *metav1.ObjectMeta, asked bool) (sameKind, byRun
 		note(kind, asked || marked != "")
 	}
 	for _, user := range UsersOf(child) {
-		note(user.Kind.GroupKind(), true)
+		byRun = true
+		if user.Holds { // or else a reader would take its own first read for a maker of its kind
+			note(user.Kind.GroupKind(), true)
+		}
 	}
 	return sameKind, byRun
 }

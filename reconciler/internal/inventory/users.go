@@ -89,7 +89,7 @@ func (u User) putOn(child *metav1.ObjectMeta) {
 // Join writes on a child that u uses it. For a user that holds it, the garbage collector must know too.
 func (u User) Join(child *metav1.ObjectMeta) {
 	if u.IsUserOf(child) {
-		u.Holds = u.Holds || strings.HasSuffix(child.Annotations[u.UserKey()], " holds")
+		u.Holds = u.Holds || u.holds(child)
 	} else if IsCrowded(child) || len(UsersOf(child)) >= MaxUsers {
 		metav1.SetMetaDataAnnotation(child, CrowdedAnnotation, "true")
 		if u.Holds {
@@ -120,6 +120,9 @@ func takeFromCollector(child *metav1.ObjectMeta) {
 			UID:  ref.UID,
 		}
 		User{Owner: maker, Holds: true}.putOn(child)
+		if history := child.Labels[HistoryLabel]; history != "" && child.Labels[MarkLabel] == string(ref.UID) {
+			metav1.SetMetaDataLabel(child, maker.UserKey(), history)
+		}
 	}
 	child.OwnerReferences = nil
 }
@@ -141,17 +144,53 @@ func (o Owner) Leave(child *metav1.ObjectMeta) {
 // HandOver makes the users the owners of a child that has no other, so that it goes with the last of them.
 // Where one of them can have no reference, that is left to their pruning.
 func HandOver(child *metav1.ObjectMeta) {
+	if len(child.OwnerReferences) > 0 || hasAnnotatedOwner(child) || IsKept(child) || IsCrowded(child) {
+		return
+	}
 	users := UsersOf(child)
-	hasOwner := len(child.OwnerReferences) > 0 || metav1.HasAnnotation(*child, OwnerKindAnnotation)
-	isFar := func(u User) bool { return !u.CanBeReferencedFrom(child.Namespace) }
-	if hasOwner || IsKept(child) || IsCrowded(child) || slices.ContainsFunc(users, isFar) {
+	for _, u := range users {
+		User{Owner: u.Owner, Holds: true}.putOn(child)
+	}
+	if hasFarHolder(child) {
 		return
 	}
 	for _, u := range users {
-		u.Holds = true
-		u.putOn(child)
 		child.OwnerReferences = append(child.OwnerReferences, u.reference())
 	}
+}
+
+// HasInherited reports a child that is for its user o to delete, or to hand over. It is false while the child is its
+// maker's, and for one that has been orphaned or released: to use such a child gives no right to delete it.
+func (o Owner) HasInherited(child *metav1.ObjectMeta) bool {
+	return o.IsReferencedBy(child) || o.holds(child) && hasFarHolder(child) && !hasAnnotatedOwner(child)
+}
+
+// Succeed gives the user o the place that it had under another UID, before a restore dropped the references.
+func (o Owner) Succeed(child *metav1.ObjectMeta, earlierUID types.UID) {
+	earlier := Owner{UID: earlierUID}
+	held := earlier.holds(child) || child.Labels[MarkLabel] == string(earlierUID)
+	earlier.Leave(child)
+	if !held {
+		return
+	}
+	User{Owner: o, Holds: true}.putOn(child)
+	isCollected := !hasFarHolder(child) && !hasAnnotatedOwner(child) && !IsKept(child) && !IsCrowded(child)
+	if isCollected && !o.IsReferencedBy(child) {
+		child.OwnerReferences = append(child.OwnerReferences, o.reference())
+	}
+}
+
+func (o Owner) holds(child *metav1.ObjectMeta) bool {
+	return strings.HasSuffix(child.Annotations[o.UserKey()], " holds")
+}
+
+func hasFarHolder(child *metav1.ObjectMeta) bool {
+	holdsFromAfar := func(u User) bool { return u.Holds && !u.CanBeReferencedFrom(child.Namespace) }
+	return slices.ContainsFunc(UsersOf(child), holdsFromAfar)
+}
+
+func hasAnnotatedOwner(child *metav1.ObjectMeta) bool {
+	return metav1.HasAnnotation(*child, OwnerKindAnnotation)
 }
 
 // KeepUsers has a PUT or an apply leave the users of a child as they are stored.
