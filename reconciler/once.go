@@ -78,7 +78,8 @@ func (r *Reconciler) beginOnce(ctx context.Context, obj client.Object) error {
 	return r.storeOnce(ctx, obj, once.Start(seen, r.options.Rollout.Revision))
 }
 
-// endOnce stores that a run was the last, ahead of the status that says so. It returns the refusal of the runner's status.
+// endOnce stores that a run was the last, ahead of the status that says so.
+// It returns the refusal of the runner's status.
 func (r *Reconciler) endOnce(ctx context.Context, obj client.Object, res runner.Result, runErr error) error {
 	outcome := phase.Of(res, runErr)
 	if !r.runsOnce(obj) || outcome != phase.Succeeded && outcome != phase.Stalled {

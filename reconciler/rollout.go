@@ -48,7 +48,8 @@ func (r *Reconciler) isHeld(obj client.Object) bool {
 	return r.gate != nil && r.gate.Holds(r.gated(obj), r.isAsked(obj))
 }
 
-// admit takes obj through the gate. Its record is stored before the run, so that a kill cannot hide what a revision has reached.
+// admit takes obj through the gate.
+// Its record is stored before the run, so that a kill cannot hide what a revision has reached.
 func (r *Reconciler) admit(ctx context.Context, obj client.Object) (admitted bool, _ error) {
 	if r.gate == nil || isDeleting(obj) || isStopping(ctx) {
 		return true, nil
@@ -65,7 +66,8 @@ func (r *Reconciler) admit(ctx context.Context, obj client.Object) (admitted boo
 	return true, r.annotate(ctx, obj, rollout.Annotation, record)
 }
 
-// judgeBeforeRollout looks at the children as the old revision has left them. The status and the record may be days old.
+// judgeBeforeRollout looks at the children as the old revision has left them.
+// The status and the record may be days old.
 func (r *Reconciler) judgeBeforeRollout(ctx context.Context, obj client.Object) rollout.Children {
 	if _, stored := health.RecordOn(obj); !stored {
 		return rollout.Unjudged

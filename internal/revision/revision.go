@@ -33,7 +33,8 @@ var Executable = sync.OnceValue(func() string {
 })
 
 // Files stands for the content of a file, or for the names and contents of all that is in a folder, wherever that lies.
-// It follows links. It leaves out hidden files and what Python and Ansible leave behind, and is "" for what is not there.
+// It follows links.
+// It leaves out hidden files and what Python and Ansible leave behind, and is "" for what is not there.
 func Files(path string) string { return walk(path, nil) }
 
 func walk(path string, parents []os.FileInfo) string {

@@ -11,7 +11,8 @@ import (
 	"github.com/playloop-io/playloop/internal/revision"
 )
 
-// projectParts are what Ansible looks for beside a playbook. The rest of a project's folder may be anything, such as a home.
+// projectParts are what Ansible looks for beside a playbook.
+// The rest of a project's folder may be anything, such as a home.
 var projectParts = []string{
 	"ansible.cfg", "roles", "playbooks", "tasks", "handlers", "vars", "group_vars", "host_vars", "templates", "files",
 	"library", "module_utils", "action_plugins", "filter_plugins", "lookup_plugins", "test_plugins", "collections",

@@ -110,11 +110,13 @@ func newRecorder(ctx context.Context, config *rest.Config) record.EventRecorder 
 	scheme := kuberuntime.NewScheme()
 	check(webv1.AddToScheme(scheme))
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
-	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: must(corev1client.NewForConfig(config)).Events("")})
+	core := must(corev1client.NewForConfig(config))
+	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
 	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "website"})
 }
 
-// handWritten makes the same five writes for a new object, one of them an Event, in the usual way: it reads from the cache.
+// handWritten makes the same five writes for a new object, one of them an Event, in the usual
+// way: it reads from the cache.
 type handWritten struct {
 	client.Client
 	events record.EventRecorder

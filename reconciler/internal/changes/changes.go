@@ -28,7 +28,8 @@ type Change struct {
 	Fields                []string
 }
 
-// In returns the changes of a run, those that destroy most first. kindOf is for an object whose kind no answer has told.
+// In returns the changes of a run, those that destroy most first.
+// kindOf is for an object whose kind no answer has told.
 func In(run *inventory.Inventory, kindOf func(inventory.Address) string) (all []Change) {
 	for _, e := range run.Entries {
 		if e.Effect == inventory.NoEffect || e.IsEvent() {

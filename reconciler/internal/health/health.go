@@ -205,7 +205,8 @@ func (h *Health) problem() string {
 	return strings.Join(problems, "; ")
 }
 
-// Lost says which child will not be healthy without another run, or returns "". That includes a Job whose end nobody has seen.
+// Lost says which child will not be healthy without another run, or returns "".
+// That includes a Job whose end nobody has seen.
 func (h *Health) Lost() string {
 	for _, j := range h.children {
 		switch {

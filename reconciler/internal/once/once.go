@@ -76,7 +76,8 @@ func Start(o Object, revision string) Record {
 	return r
 }
 
-// Recall returns the record that holds for an object. Where in doubt it says that the object has run: not to run can be made good.
+// Recall returns the record that holds for an object.
+// Where in doubt it says that the object has run: not to run can be made good.
 func Recall(o Object) Record {
 	if o.Record == "" {
 		return fromStatus(o)

@@ -168,7 +168,8 @@ func (g *Gate) room() int {
 	return room
 }
 
-// Holds reports whether an object must not run now. With asked, the caller knows of an edit that the object does not show.
+// Holds reports whether an object must not run now.
+// With asked, the caller knows of an edit that the object does not show.
 func (g *Gate) Holds(o Object, asked bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -181,7 +182,8 @@ func (g *Gate) holds(e *entry, o Object, asked bool) bool {
 	return e.held
 }
 
-// Admit comes before each run. Unless the object is held, it returns the record that must be stored before the run begins.
+// Admit comes before each run.
+// Unless the object is held, it returns the record that must be stored before the run begins.
 func (g *Gate) Admit(o Object, asked bool) (record string, admitted bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -29,7 +29,8 @@ type state string
 
 const (
 	ready state = "ready"
-	// trying worked until a roll-out reached it. It counts against that revision, and against each later one until it works.
+	// trying worked until a roll-out reached it.
+	// It counts against that revision, and against each later one until it works.
 	trying state = "trying"
 	// untried is not known to have ever worked. It counts against its own revision, and against no later one.
 	untried state = "untried"

@@ -157,7 +157,8 @@ func (s *State) Paused() bool { return s.paused }
 // IsAsked reports an edit that no generation shows, or a pause, that no run has followed yet.
 func (s *State) IsAsked() bool { return s.noted.Reason == runner.Spec || s.paused }
 
-// Skip uses up the causes of a finished object without a run, and reports whether one was an edit that no generation shows.
+// Skip uses up the causes of a finished object without a run, and reports whether one was an edit
+// that no generation shows.
 func (s *State) Skip(obj Object) (edited bool) {
 	edited = s.noted.Reason == runner.Spec
 	s.noted, s.streaks, s.paused = runner.Cause{}, nil, s.paused && obj.Paused
