@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
+	"github.com/playloop-io/playloop/runner"
 )
 
 func edited() []client.Object {
@@ -139,6 +141,22 @@ func TestFurtherFaults(t *testing.T) {
 			expect(t, verifyOn(t, sharedServer(t), inGo(c.work), reconciler.Options{}, opts), c.want...)
 		})
 	}
+}
+
+func TestAnObjectThatRunsOnce(t *testing.T) {
+	own := reconciler.Options{Triggers: reconciler.Triggers{Once: true}, Children: reconciler.Children{Prune: true, Wait: true}}
+	backup := func(suffix func() string) runner.Runner {
+		return inGo(func(r *run) error {
+			template := podTemplate("backup", "")
+			template["spec"].(fields)["restartPolicy"] = "Never"
+			return r.apply(object("batch/v1", "Job", "backup-"+suffix(), fields{"spec": fields{"template": template}}))
+		})
+	}
+	report := verifyOn(t, sharedServer(t), backup(func() string { return "w" }), own, verify.Options{Objects: edited()})
+	expect(t, report)
+	tc.Contains(t, report, "ok    kill      2 cases", "-     rerun     the object runs only once")
+	report = verifyOn(t, sharedServer(t), backup(func() string { return strings.ToLower(rand.Text()) }), own, verify.Options{})
+	expect(t, report, "kill: Job default/backup-* (2) is one too many in the end")
 }
 
 // The runs of a child that is of a watched kind come at a time of their own. What they make must be there each time.

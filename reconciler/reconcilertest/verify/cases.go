@@ -67,7 +67,7 @@ func faultCases(s *sample, step *step) (cases []*testCase) {
 		return nil
 	}
 	var repeated []*lane.Request
-	if !s.watch.Triggers.Once {
+	if !s.runsOnce() {
 		repeated = s.steps[1].clean[0].requests
 	}
 	for i, request := range step.clean[0].requests {
@@ -178,7 +178,8 @@ func (v *verifier) runCase(ctx context.Context, w *worker, c *testCase) error {
 			break
 		}
 		canMend := slices.ContainsFunc(seen, func(s sighting) bool { return s.mendable })
-		if extra == 2 || !canMend || c.check == Edit || c.step.action == deleting {
+		runsAgain := c.check != Edit && c.step.action != deleting && !c.sample.runsOnce()
+		if extra == 2 || !canMend || !runsAgain {
 			c.suspects = append(c.suspects, p)
 			return nil
 		}

@@ -120,7 +120,7 @@ func (f *life) weigh(ctx context.Context, p *passage, how plan, t *tally, out *l
 		}
 		if out.Message == "" {
 			t.successes++
-			goesOn := out.AsksAgain && !f.sample.watch.Triggers.Once && t.vain == 0 && t.runs < maxFailures
+			goesOn := out.AsksAgain && !f.sample.runsOnce() && t.vain == 0 && t.runs < maxFailures
 			return t.successes >= how.successes && !goesOn, nil
 		}
 	}

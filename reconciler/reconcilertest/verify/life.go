@@ -48,7 +48,7 @@ func stepsOf(s *sample) []*step {
 		{name: "create", run: "the first run", action: creating},
 		{name: "rerun", run: "a repeated run", action: waiting},
 	}
-	if s.watch.Triggers.Once { // only a run that fails is repeated
+	if s.runsOnce() { // only a run that fails is repeated
 		return []*step{steps[0], {name: "delete", run: "the cleanup", action: deleting}}
 	}
 	for i := range s.edits {

@@ -184,6 +184,8 @@ func (v *verifier) coverage(s *sample, check Check, cases []*testCase) Coverage 
 		c.Skipped = afterFailure
 	case strings.Contains(strings.TrimSuffix(v.Case, "/"), "/"):
 		c.Skipped = notAskedFor
+	case s.runsOnce() && (check == Rerun || check == Edit || check == Repair):
+		c.Skipped = "the object runs only once"
 	case check == Edit:
 		c.Skipped = "no edit is given: repeat the object in its file, with another spec"
 	case check == Repair:

@@ -37,6 +37,8 @@ func (s *sample) key() compare.Key { return compare.KeyOf(s.object) }
 
 func (s *sample) prunes() bool { return s.watch.Children.Prune }
 
+func (s *sample) runsOnce() bool { return s.watch.Triggers.Once }
+
 // findSamples needs a worker, which knows the kinds.
 func (v *verifier) findSamples(files []file) (samples []*sample, err error) {
 	var forAll []*unstructured.Unstructured
@@ -208,7 +210,7 @@ func (v *verifier) neededSteps(all []*step) []*step {
 	switch {
 	case at < 0 || all[at].action == deleting:
 		return all
-	case all[at].action == waiting:
+	case all[at].action == waiting || all[at+1].action != waiting:
 		return all[:at+1]
 	}
 	return all[:at+2]

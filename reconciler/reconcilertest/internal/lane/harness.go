@@ -78,7 +78,7 @@ func (h harness) Intercept(
 	opts.Rollout = reconciler.Rollout{Revision: "verify"} // which holds nothing back
 	opts.Backoff = func() backoff.BackOff { return backoff.NewConstantBackOff(time.Millisecond) }
 	opts.Triggers.Interrupt = false
-	opts.Triggers.Once, opts.Rollout.MaxUnready = false, 0 // the lane says what runs
+	opts.Triggers.Once = false // the lane says what runs
 	opts.Triggers.Resync = func(client.Object) time.Duration { return 0 }
 	opts.Triggers.Sources = append(slices.Clone(opts.Triggers.Sources), source.Func(func(_ context.Context, q queue) error {
 		w.queue.Store(&q)
