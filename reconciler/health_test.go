@@ -172,3 +172,37 @@ func TestAChildThatMayNotBeReadNamesTheRule(t *testing.T) {
 	o.start(o.build, waiting)
 	o.awaitUnhealthy(o.widget("w", fields{"want": "web", "apply": true}), `resources: ["deployments"], verbs: ["get"]`)
 }
+
+func TestAChildWithoutAStatusCostsNoRequest(t *testing.T) {
+	t.Parallel()
+	requestsWith := func(opts reconciler.Options) int32 {
+		o := newOperator(t)
+		var count atomic.Int32
+		o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+			path := req.URL.Path
+			if strings.HasSuffix(path, "/main") || strings.Contains(path, "/widgets/w") || strings.HasPrefix(path, "/apis/apps/") {
+				count.Add(1)
+			}
+			return next.RoundTrip(req)
+		})
+		o.start(o.build, opts)
+		o.ready("w", fields{"want": "main"})
+		o.settle()
+		return count.Load()
+	}
+	tc.Equal(t, requestsWith(waiting), requestsWith(reconciler.Options{}))
+}
+
+func TestWithoutTheRightToStoreTheChildrenReadyStillFollows(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	_, o.Config = shared.Get(t).User(t, o.Namespace,
+		rule("apps", "deployments", "get", "list", "watch", "create"), rule("", "events", "create", "patch"),
+		rule(tc.Group, "widgets", "get", "list", "watch"), rule(tc.Group, "widgets/status", "patch"))
+	o.start(o.build, waiting)
+	w := o.widget("w", fields{"want": "web"})
+	o.awaitUnhealthy(w, "0 of 2 available")
+	o.awaitNotice("HealthNotStored", `resources: ["widgets"], verbs: ["patch"]`)
+	o.scale(2)
+	o.Await(w, "Ready", metav1.ConditionTrue)
+}

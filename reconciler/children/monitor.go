@@ -114,7 +114,7 @@ func NewMonitor(c cluster.Cluster, gate *gateway.Gateway, opts MonitorOptions) (
 // Check follows every run. It inspects what the run has written, and says which of that is not healthy and why, or
 // returns "". What earlier runs for the same spec wrote counts too, for as long as it exists.
 //
-// The problem holds even after an error, which says that the children could not be stored. If they were, obj is refreshed.
+// An error says that the children could not be stored, and the problem holds all the same. A write refreshes obj.
 func (m *Monitor) Check(ctx context.Context, obj client.Object, used gateway.Inventory) (problem string, _ error) {
 	key, inv := client.ObjectKeyFromObject(obj), sealed.Open(used)
 	if obj.GetDeletionTimestamp() != nil {

@@ -36,7 +36,9 @@ func neverReports(child *unstructured.Unstructured) bool {
 	case "networking.istio.io", "security.istio.io", "telemetry.istio.io", "extensions.istio.io":
 		return true
 	case "monitoring.coreos.com":
-		configurations := []string{"ServiceMonitor", "PodMonitor", "Probe", "ScrapeConfig", "PrometheusRule", "AlertmanagerConfig"}
+		configurations := []string{
+			"ServiceMonitor", "PodMonitor", "Probe", "ScrapeConfig", "PrometheusRule", "AlertmanagerConfig",
+		}
 		return slices.Contains(configurations, kind.Kind)
 	case "source.toolkit.fluxcd.io":
 		return kind.Kind == "HelmRepository" && text(child.Object, "spec", "type") == "oci"

@@ -20,7 +20,7 @@ import (
 const (
 	// Annotation has the [Record] of an object, as JSON.
 	Annotation = "playloop.io/health"
-	// WaitAnnotation, with the value "false", exempts a child.
+	// WaitAnnotation exempts a child, if its value is "false".
 	WaitAnnotation = "playloop.io/wait"
 	// maxRecorded keeps the record well below the 256 KiB that an object's annotations may have.
 	maxRecorded = 500
