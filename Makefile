@@ -41,6 +41,7 @@ test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, a
 soak: setup ## kill the operator 200 times, and drive the model for long
 	$(call with) go test -count=1 -timeout 60m -v ./internal/testing/faults -kills 200
 	$(call with) go test -count=1 -timeout 60m ./reconciler -model-seeds 40
+	$(call with) go test -count=1 -timeout 60m ./runner/ansible -run TestModelOfPreviewedRoles -preview-seeds 40
 
 fuzz: ## fuzz the event parsers and the variable encoder
 	for package in ./events ./runner/ansible; do for fuzzer in $$(go test $$package -list . | grep ^Fuzz); do \

@@ -102,3 +102,27 @@ func TestAPreviewSaysWhenItCannotTellWhatIsPruned(t *testing.T) {
 	plan = o.planAs(user, runner.Func(o.build), pruning, edited)
 	tc.Contains(t, plan.NotPreviewed, "Nothing of the kind ServiceAccount is pruned, since it could not be listed")
 }
+
+func TestAPreviewOfChildrenThatTheLastReleaseHasMarked(t *testing.T) {
+	t.Parallel()
+	o, inGo := newOperator(t), pruning
+	inGo.Name = "sites"
+	stop := o.start(o.build, inGo)
+	w := o.ready("w", fields{"want": "main extra"})
+	stop()
+	for _, child := range []*corev1.ConfigMap{o.child("main"), o.child("extra")} {
+		o.Edit(child, func() {
+			delete(child.Annotations, "playloop.io/origin")
+			delete(child.Labels, "playloop.io/history")
+		})
+	}
+	plan := func(opts reconciler.Options) reconciler.Plan {
+		return o.planAs(shared.Get(t).Config, runner.Func(o.build), opts, tc.Widget(o.Namespace, "w", fields{"want": "main"}))
+	}
+	tc.Equal(t, prunedIn(plan(inGo)), "extra")
+	tc.Contains(t, plan(pruning).NotPreviewed, "no pruning is shown")
+
+	o.setSpec(w, fields{"want": "main"})
+	o.start(o.build, inGo)
+	o.AwaitGone(o.child("extra"))
+}

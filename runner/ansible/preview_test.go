@@ -171,6 +171,9 @@ module.exit_json(changed=True)`,
 func TestAPreviewGoesOnPastWhatNeedsARealWrite(t *testing.T) {
 	t.Parallel()
 	got := preview(t, role(t, `
+- name: Expected
+  k8s: {kind: ConfigMap, name: c, namespace: "{{ ns }}", definition: {data: {"no key": a}}}
+  ignore_errors: "{{ ansible_check_mode }}"
 - name: Roll out
   k8s: {kind: Deployment, api_version: apps/v1, name: web, namespace: "{{ ns }}", wait: true, definition: {spec: {replicas: 3}}}
 - name: Poll
@@ -194,7 +197,8 @@ func TestAPreviewGoesOnPastWhatNeedsARealWrite(t *testing.T) {
   check_mode: false
 - k8s: {kind: ConfigMap, name: last, namespace: "{{ ns }}"}
 `))
-	got.expect(t, "Deployment web, ConfigMap last?",
+	got.expect(t, "Deployment web?, ConfigMap last?",
+		`Expected: failed, which the role expects of a preview: Failed to create object: ConfigMap "c" is invalid`,
 		"Roll out: waits for", "Poll: waits for", "Exec: was skipped",
 		"Parse: failed, perhaps only because an earlier task was not previewed: no_log hides the cause",
 		"Ignored: failed, perhaps only because an earlier task was not previewed: no 0", "Items: failed",

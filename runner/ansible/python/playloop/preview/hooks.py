@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.executor.task_executor import TaskExecutor
 
+from playloop.callback.causes import stated
 from playloop.callback.internals import is_in_rescued_block, short_name
 from playloop.preview import modes
 from playloop.preview.actions import WAITS, PreviewedAction, is_true, stand_in
@@ -86,7 +87,7 @@ class Preview:
 
     def _excuse(self, task: Any, failure: Mapping[str, Any]) -> str:
         """Says why a real run might not fail here. It is empty for a failure that is not the preview's doing."""
-        said = " ".join(str(failure.get(key) or "") for key in ("msg", "stderr")).strip()
+        said = " ".join(stated(failure.get(key)) for key in ("msg", "stderr")).strip()
         cause = ": no_log hides the cause" if task.no_log else f": {said}" if said else ""
         is_by_server = isinstance(failure.get("status"), int)
         if REFUSED in said:
