@@ -30,9 +30,9 @@ func edit(name, key, before, after string) reconciler.Plan {
 	}
 }
 
-func printed(t *testing.T, print func(io.Writer, ...reconciler.Plan) error, plans ...reconciler.Plan) string {
+func printed(t *testing.T, printer func(io.Writer, ...reconciler.Plan) error, plans ...reconciler.Plan) string {
 	var out strings.Builder
-	tc.Must(t, print(&out, plans...))
+	tc.Must(t, printer(&out, plans...))
 	return out.String()
 }
 

@@ -85,7 +85,9 @@ func (s *Session) Diffs() (diffs []Diff) {
 }
 
 // stageFor begins a dry run in which obj is as it is given, whether it is stored so, otherwise, or not at all.
-func (g *Gateway) stageFor(ctx context.Context, obj client.Object, kind schema.GroupVersionKind) (*dryrun.Stage, error) {
+func (g *Gateway) stageFor(
+	ctx context.Context, obj client.Object, kind schema.GroupVersionKind,
+) (*dryrun.Stage, error) {
 	mapping, err := g.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if err != nil {
 		return nil, err
