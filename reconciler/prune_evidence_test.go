@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/runner"
@@ -357,4 +358,37 @@ func TestAnAPIThatIsAlwaysDownDoesNotExcuseAnother(t *testing.T) {
 	down.Store(false)
 	o.want(w, fields{"want": "main"})
 	tc.Equal(t, o.existing("extra"), "")
+}
+
+func TestALaterSuccessDoesNotHideAnotherRequestsRefusal(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		if c, _ := req.Cluster.Client(); spec(req, "careless") == true {
+			_ = c.Create(ctx, o.child("Not-Valid"))
+		}
+		return o.build(ctx, req)
+	}, pruning)
+	w := o.ready("w", fields{"want": "main extra"})
+	o.want(w, fields{"want": "main first", "careless": true})
+	o.want(w, fields{"want": "main first second", "careless": true})
+	tc.Equal(t, o.existing("extra"), "extra")
+	tc.Equal(t, o.awaitNotice("NotPruned", "/extra", "Not-Valid"), 1)
+}
+
+func TestWhatWouldTakeClaimsAlongIsData(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	shared.Get(t).Install(t, tc.Definition("Database"))
+	o.start(o.build, pruning)
+	w := o.ready("w", fields{"want": "main a b extra set database"})
+	database, claim := o.manifest("database"), o.manifest("claim")
+	o.Read(database)
+	tc.Must(t, controllerutil.SetControllerReference(database, claim, o.Scheme()))
+	o.Put(claim)
+	o.want(w, fields{"want": "main a b"})
+	tc.Equal(t, o.existing("extra set database"), "set database")
+	o.awaitNotice("NotPruned", "/database", "PersistentVolumeClaim", "playloop.io/prune")
+	o.annotateAlso(o.manifest("set"), "playloop.io/prune", "true")
+	o.awaitNotice("Pruned", "/set")
 }

@@ -40,7 +40,11 @@ const podTemplate = `{metadata: {labels: {app: a}}, spec: {containers: [{name: c
 
 // manifests are the children that a spec can name. Any other name is a ConfigMap. NS stands for the test's namespace.
 var manifests = map[string]string{
-	"secret":    `{apiVersion: v1, kind: Secret}`,
+	"secret":   `{apiVersion: v1, kind: Secret}`,
+	"database": `{apiVersion: test.playloop.io/v1, kind: Database}`,
+	"set": `{apiVersion: apps/v1, kind: StatefulSet, spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
+	  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}],
+	  selector: {matchLabels: {app: a}}, template: ` + podTemplate + `}}`,
 	"token":     `{apiVersion: v1, kind: Secret, metadata: {annotations: {playloop.io/prune: "true"}}}`,
 	"farsecret": `{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: NS}}`,
 	"account":   `{apiVersion: v1, kind: ServiceAccount}`,
@@ -545,7 +549,7 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 	}
 	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		mu.Lock()
-		if _, path, ours := strings.Cut(req.URL.Path, o.Namespace+"/"); ours && (req.Method != http.MethodGet || req.URL.Query().Has("labelSelector")) {
+		if _, path, ours := strings.Cut(req.URL.Path, o.Namespace+"/"); ours && path != "events" && (req.Method != http.MethodGet || req.URL.Query().Has("labelSelector")) {
 			requests = append(requests, req.Method+" "+path)
 		}
 		mu.Unlock()

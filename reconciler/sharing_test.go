@@ -2,17 +2,21 @@ package reconciler_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
+	"github.com/playloop-io/playloop/reconciler/gateway"
 	"github.com/playloop-io/playloop/runner"
 )
 
@@ -212,4 +216,72 @@ func TestAUserThatMayNotSaySoIsTold(t *testing.T) {
 	o.ready("maker", fields{"want": "secret"})
 	o.ready("user", fields{"want": "secret"})
 	o.awaitNotice("NotShared", "/secret", `resources: ["secrets"], verbs: ["patch"]`)
+}
+
+func TestAPatchWithTheOwnersInItsTemplateLeavesTheUsers(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		res, err := o.build(ctx, req)
+		if c, _ := req.Cluster.Client(); req.Object.GetName() == "maker" {
+			owners := fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"test.playloop.io/v1","kind":"Widget","name":"maker","uid":%q}]}}`, req.Object.GetUID())
+			err = errors.Join(err, c.Patch(ctx, o.child("c"), client.RawPatch(types.MergePatchType, []byte(owners))))
+		}
+		return res, err
+	}, reconciler.Options{Triggers: reconciler.Triggers{Tracking: gateway.Tracking{IgnoreChildren: true}}})
+	maker, user := o.ready("maker", fields{"want": "c"}), o.ready("user", fields{"want": "c"})
+	o.Rerun(maker)
+	o.awaitChild("", maker, user)
+}
+
+func TestKeepReleasesAChildFromAUserWhoseOperatorIsDown(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.start(o.build, reconciler.Options{})
+	maker, gadget := o.ready("maker", fields{"want": "c"}), tc.Object("Gadget", "", o.Namespace, fields{"want": "c", "apply": true})
+	gadget.SetLabels(map[string]string{"test": o.Namespace})
+	stop := o.Start(func(mgr ctrl.Manager) error {
+		opts := reconciler.Options{Selector: labels.SelectorFromSet(gadget.GetLabels())}
+		return reconciler.Register(mgr, tc.Object("Gadget", "", "", nil), runner.Func(o.build), opts)
+	})
+	o.Put(gadget)
+	o.awaitReady(gadget)
+	o.awaitChild("", maker, gadget)
+	stop()
+	o.annotateAlso(o.manifest("c"), gateway.KeepAnnotation, "true")
+	o.awaitChild("")
+	o.Remove(gadget)
+}
+
+func TestAPatchFromAfarLeavesAStrangersReferences(t *testing.T) {
+	t.Parallel()
+	o, there := newOperator(t), newOperator(t)
+	stranger, child := tc.Object("Gadget", "", o.Namespace, nil), o.child("c")
+	o.Put(stranger)
+	tc.Must(t, controllerutil.SetOwnerReference(stranger, child, o.Scheme()))
+	o.Put(child)
+	there.start(o.build, reconciler.Options{})
+	there.ready("user", fields{"want": "c", "apply": true})
+	o.awaitChild("", stranger)
+	o.Remove(stranger)
+}
+
+func TestACopyOfASharedChildHasNoneOfItsUsers(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		res, err := o.build(ctx, req)
+		if c, _ := req.Cluster.Client(); req.Object.GetName() == "user" {
+			original := o.manifest("near")
+			tc.Must(t, c.Get(ctx, client.ObjectKeyFromObject(original), original))
+			twin := o.manifest("far")
+			twin.SetLabels(original.GetLabels())
+			twin.SetAnnotations(original.GetAnnotations())
+			err = errors.Join(err, client.IgnoreAlreadyExists(c.Create(ctx, twin)))
+		}
+		return res, err
+	}, pruning)
+	o.ready("maker", fields{"want": "near"})
+	o.Remove(o.ready("user", fields{"want": "near"}))
+	tc.Equal(t, o.existing("near far"), "near")
 }

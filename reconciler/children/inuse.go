@@ -8,12 +8,14 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/playloop-io/playloop/reconciler/internal/inventory"
+	"github.com/playloop-io/playloop/reconciler/internal/kinds"
 )
 
 type object = unstructured.Unstructured
@@ -24,6 +26,8 @@ type usage struct {
 	going map[*candidate]*object
 	// remaining has what the run asked for or the owner keeps, and pods all that are in the children's namespaces.
 	remaining, pods []*object
+	// claims are those in the namespaces of children that may own one.
+	claims []*object
 	// shared says why a child that refers to others would stay although the owner lets go of it.
 	shared map[*candidate]string
 }
@@ -39,6 +43,14 @@ func (s *sweep) spareWhatIsInUse(ctx context.Context, going []*candidate) (unuse
 		s.fail("Nothing is pruned, since it could not be read what is still in use", err)
 		return nil
 	}
+	going = slices.DeleteFunc(going, func(c *candidate) bool {
+		reason := u.takesData(c)
+		if reason.why != "" {
+			s.keep(ctx, c, reason)
+			u.remaining = append(u.remaining, u.going[c])
+		}
+		return reason.why != ""
+	})
 	reasons := u.reasons(going)
 	for _, c := range going {
 		if why := reasons[c]; why != "" {
@@ -50,6 +62,23 @@ func (s *sweep) spareWhatIsInUse(ctx context.Context, going []*candidate) (unuse
 		}
 	}
 	return unused
+}
+
+// takesData keeps a child with which the garbage collector would take a claim.
+func (u usage) takesData(c *candidate) keep {
+	if u.going[c] == nil || c.isMeantToGo() {
+		return keep{}
+	}
+	because := func(why string) keep { return keep{why: why, advice: sayThatYouMeanIt, state: data} }
+	if deletesItsClaims(u.going[c]) {
+		return because("its claims would go with it, and may hold data")
+	}
+	for _, claim := range u.claims {
+		if slices.ContainsFunc(claim.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == c.object.UID }) {
+			return because(nameOf(claim) + " would go with it, and may hold data")
+		}
+	}
+	return keep{}
 }
 
 // reasons says why each child that is in use must stay. What such a child refers to stays with it.
@@ -130,14 +159,17 @@ func refersToNothing(key inventory.Key) bool {
 
 func (s *sweep) readUsage(ctx context.Context, going []*candidate) (u usage, err error) {
 	u.going = map[*candidate]*object{}
-	namespaces := sets.New[string]()
+	withPods, withClaims := sets.New[string](), sets.New[string]()
 	for _, c := range going {
 		u.going[c], err = s.readWhole(ctx, c.address())
 		if err != nil {
 			return u, err
 		}
 		if isForPods(c.Key) {
-			namespaces.Insert(c.Namespace)
+			withPods.Insert(c.Namespace)
+		}
+		if c.Namespace != "" && !kinds.IsBuiltIn(c.object.GroupVersionKind()) {
+			withClaims.Insert(c.Namespace)
 		}
 	}
 	u.shared = s.sharedWithReferences(ctx, u.going)
@@ -150,18 +182,28 @@ func (s *sweep) readUsage(ctx context.Context, going []*candidate) (u usage, err
 			u.remaining = append(u.remaining, content)
 		}
 	}
+	u.pods, err = s.listWhole(ctx, "PodList", withPods)
+	if err != nil {
+		return u, err
+	}
+	u.claims, err = s.listWhole(ctx, "PersistentVolumeClaimList", withClaims)
+	return u, err
+}
+
+// listWhole returns nothing where it is not allowed. Few operators may list these, and the workloads tell most of it.
+func (s *sweep) listWhole(ctx context.Context, kind string, namespaces sets.Set[string]) (all []*object, _ error) {
 	for _, namespace := range sets.List(namespaces) {
-		pods := &unstructured.UnstructuredList{}
-		pods.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "PodList"})
-		err := insist(ctx, func() error { return s.asRun.List(ctx, pods, client.InNamespace(namespace)) })
-		if err != nil && !apierrors.IsForbidden(err) { // few operators may list Pods, and the workloads tell most of it
-			return u, err
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: kind})
+		err := insist(ctx, func() error { return s.asRun.List(ctx, list, client.InNamespace(namespace)) })
+		if err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
 		}
-		for i := range pods.Items {
-			u.pods = append(u.pods, &pods.Items[i])
+		for i := range list.Items {
+			all = append(all, &list.Items[i])
 		}
 	}
-	return u, nil
+	return all, nil
 }
 
 // sharedWithReferences returns the children that another object uses and that refer to one that is about to go.

@@ -134,6 +134,13 @@ func accountOf(workload *unstructured.Unstructured) inventory.Key {
 	return inventory.Key{Namespace: workload.GetNamespace(), Name: cmp.Or(name, "default")}
 }
 
+// deletesItsClaims reports a StatefulSet that has claims, and a policy under which they go with it.
+func deletesItsClaims(workload *unstructured.Unstructured) bool {
+	policy, _, _ := unstructured.NestedString(workload.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	templates, _, _ := unstructured.NestedSlice(workload.Object, "spec", "volumeClaimTemplates")
+	return policy == "Delete" && len(templates) > 0
+}
+
 // hasSubject reports a binding that gives rights to a ServiceAccount.
 func hasSubject(binding *unstructured.Unstructured, account inventory.Key) bool {
 	subjects, _, _ := unstructured.NestedSlice(binding.Object, "subjects")

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -95,6 +96,11 @@ func describe(req *http.Request, c kubehttp.Call) string {
 	}
 	if c.Name != "" && c.Resource.String() != "pods" { // their names are random as a rule
 		what += " " + c.Name
+	}
+	if query := req.URL.Query(); c.Name == "" && c.Resource.String() != "pods" {
+		if selector := cmp.Or(query.Get("fieldSelector"), query.Get("labelSelector")); selector != "" {
+			what += " with " + selector
+		}
 	}
 	if c.Namespace != "" {
 		what += " in " + c.Namespace

@@ -93,7 +93,7 @@ func (s *Session) route(req *http.Request, c kubehttp.Call) (resp *http.Response
 	case c.IsRead():
 		resp, err = s.read(req, c)
 	default:
-		resp, err = s.write(req, c)
+		resp, err = s.write(req, &c)
 	}
 	s.noteAnswer(req, c, resp, err)
 	return resp, err

@@ -37,6 +37,7 @@ func (st stored) version() string {
 // the version in its answer is the run's own. So it finds that out first, and locks the write to what it found.
 func (s *Session) update(req *http.Request, c kubehttp.Call, body []byte) (reply, error) {
 	needsOwner := c.Apply && c.Subresource == "" || c.Method == http.MethodPut && c.Subresource == "" && s.stamps
+	needsOwner = needsOwner || s.stamps && c.Subresource == "" && replacesOwners(req, body)
 	if !needsOwner && (c.DryRun || !c.IsView() || s.drift == nil) {
 		return s.send(req, c, body)
 	}
@@ -132,6 +133,11 @@ func (s *Session) wouldStoreLock(req *http.Request, c kubehttp.Call, body []byte
 		(st.object != nil && st.object.Annotations[lastApplied] != "" || bytes.Contains(body, []byte(lastApplied)))
 }
 
+// replacesOwners reports a merge patch that may have a list of owners, which takes the place of the stored one.
+func replacesOwners(req *http.Request, body []byte) bool {
+	return kubehttp.MediaType(req.Header) == string(types.MergePatchType) && bytes.Contains(body, []byte(`"ownerReferences"`))
+}
+
 // changesForeign reports an update of what the owner does not own. An apply needs no trace, since it is always sent.
 func (s *Session) changesForeign(c kubehttp.Call, st stored) bool {
 	return s.stamps && c.Subresource == "" && !c.Apply && st.object != nil && !s.owner.Owns(st.object) &&
@@ -149,6 +155,10 @@ func (s *Session) prepare(req *http.Request, c kubehttp.Call, body []byte, st st
 		fromRead := next.ResourceVersion != ""
 		switch {
 		case !c.MayCreate():
+			// A list from a template knows nothing of other users. An empty one means to drop all owners.
+			if st.object != nil && len(next.OwnerReferences) > 0 && !fromRead && replacesOwners(req, body) {
+				inventory.KeepUsers(next, st.object)
+			}
 		case st.object == nil && s.stamps:
 			s.claim(next, req, c)
 		case st.object == nil, !s.stamps && !c.Apply:

@@ -27,7 +27,9 @@ type reply struct {
 
 func (r reply) succeeded() bool { return r.StatusCode/100 == 2 }
 
-func (s *Session) write(req *http.Request, c kubehttp.Call) (*http.Response, error) {
+// write gives named the name in the body of a create.
+func (s *Session) write(req *http.Request, named *kubehttp.Call) (*http.Response, error) {
+	c := *named
 	var body []byte
 	if req.Body != nil {
 		var err error
@@ -49,6 +51,7 @@ func (s *Session) write(req *http.Request, c kubehttp.Call) (*http.Response, err
 	}
 	if c.Method == http.MethodPost && c.Subresource == "" {
 		req, body = s.stampNew(req, &c, body)
+		named.Name = c.Name
 		if refused := s.declare(req, c); refused != nil {
 			return refused, nil
 		}

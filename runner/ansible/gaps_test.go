@@ -1,6 +1,8 @@
 package ansible_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,6 +13,8 @@ import (
 
 func TestWhatCutsAPlayShort(t *testing.T) {
 	folders := regexp.MustCompile(`roles/[^/]+/tasks/`)
+	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) }))
+	defer refusing.Close()
 	for name, c := range map[string]struct {
 		play *ansible.Play
 		want []string
@@ -30,6 +34,9 @@ func TestWhatCutsAPlayShort(t *testing.T) {
 			"no DNS", `the task "Probe" (main.yml) failed`, `the task "Probe" (main.yml:2) failed`,
 			`the task "Hidden" (main.yml) failed`, `the task "fail" (main.yml:4) failed`,
 		}},
+		"a refusal by a web server": {
+			role(t, "- {name: Ask, uri: {url: "+refusing.URL+", use_proxy: false}, failed_when: false}"), []string{`the task "Ask" (main.yml) failed`},
+		},
 		"the end of the play": {
 			role(t, "- {name: Idle, meta: end_play}\n- debug: {}"), []string{`the task "Idle" (main.yml) ended the run early`},
 		},

@@ -83,6 +83,7 @@ func (o Owner) MayBeMentionedIn(body []byte) bool {
 
 // Claim makes a new child in the given namespace o's.
 func (o Owner) Claim(child *metav1.ObjectMeta, namespace string) {
+	dropUsers(child)
 	kept := IsKept(child)
 	// A reference to an earlier object of the same name would have the child collected.
 	child.OwnerReferences = slices.DeleteFunc(child.OwnerReferences, func(ref metav1.OwnerReference) bool {
@@ -146,15 +147,16 @@ func (o Owner) MustRelease(child *metav1.ObjectMeta) bool {
 	return IsKept(child) && o.IsReferencedBy(child)
 }
 
-// ReleasePatch returns the merge patch that swaps child's reference to o for the annotations.
+// ReleasePatch returns the merge patch that swaps child's references to o and to its users for the annotations.
 // It replaces the whole list of owners, and so holds for that version of the child only.
 func (o Owner) ReleasePatch(child *metav1.ObjectMeta) []byte {
 	released := metav1.ObjectMeta{}
 	o.annotate(&released)
+	isOurs := func(ref metav1.OwnerReference) bool { return o.is(ref) || isUser(child, ref.UID) }
 	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{ // plain fields
 		"resourceVersion": child.ResourceVersion,
 		"annotations":     released.Annotations,
-		"ownerReferences": slices.DeleteFunc(slices.Clone(child.OwnerReferences), o.is),
+		"ownerReferences": slices.DeleteFunc(slices.Clone(child.OwnerReferences), isOurs),
 	}})
 	return patch
 }

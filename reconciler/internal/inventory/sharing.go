@@ -24,7 +24,9 @@ func (s Sharing) UserFor(e *Entry) (_ User, joins bool) {
 		return User{}, false
 	}
 	asked := e.Written || e.Existed
-	sameKind, byRun := s.makersOf(child, asked)
+	// To hold a child from afar takes its references off, which is too much for one whose maker is only a guess.
+	mayGuess := asked && (len(child.OwnerReferences) == 0 || s.Owner.CanBeReferencedFrom(child.Namespace))
+	sameKind, byRun := s.makersOf(child, mayGuess)
 	if !byRun {
 		return User{}, false
 	}
@@ -58,22 +60,22 @@ func isDefinitionOf(name string, o Owner) bool {
 }
 
 // makersOf tells whether some object's run has made a child, and whether that object is of the owner's kind.
-// Other controllers give plain references too, so one of an unknown kind counts only where the run asked for the child.
-func (s Sharing) makersOf(child *metav1.ObjectMeta, asked bool) (sameKind, byRun bool) {
+// Other controllers give plain references too, so one of an unknown kind counts only with mayGuess.
+func (s Sharing) makersOf(child *metav1.ObjectMeta, mayGuess bool) (sameKind, byRun bool) {
 	marked := types.UID(child.Labels[MarkLabel])
 	note := func(kind schema.GroupKind, isKnown bool) {
 		sameKind = sameKind || kind == s.Owner.Kind.GroupKind()
 		byRun = byRun || sameKind || isKnown || s.HasRuns(kind)
 	}
 	for _, ref := range child.OwnerReferences {
-		note(KindOf(ref), ref.UID == marked || asked && isPlain(ref))
+		note(KindOf(ref), ref.UID == marked || mayGuess && isPlain(ref))
 	}
 	// A ReplicaSet has its Deployment's annotations, and is not made by a run.
 	if len(child.OwnerReferences) > 0 && !byRun {
 		return false, false
 	}
 	if kind, _ := AnnotatedOwner(child.Annotations); !kind.Empty() {
-		note(kind, asked || marked != "")
+		note(kind, mayGuess || marked != "")
 	}
 	for _, user := range UsersOf(child) {
 		byRun = true

@@ -193,6 +193,16 @@ func hasAnnotatedOwner(child *metav1.ObjectMeta) bool {
 	return metav1.HasAnnotation(*child, OwnerKindAnnotation)
 }
 
+// dropUsers is for a new object, which a run may have copied from a shared one.
+func dropUsers(child *metav1.ObjectMeta) {
+	child.OwnerReferences = slices.DeleteFunc(child.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return isUser(child, ref.UID)
+	})
+	isOfUsers := func(key, _ string) bool { return IsUserKey(key) || key == CrowdedAnnotation }
+	maps.DeleteFunc(child.Annotations, isOfUsers)
+	maps.DeleteFunc(child.Labels, isOfUsers)
+}
+
 // KeepUsers has a PUT or an apply leave the users of a child as they are stored.
 func KeepUsers(next, stored *metav1.ObjectMeta) {
 	for key, value := range stored.Annotations {

@@ -34,5 +34,5 @@ def hides_failure(task: Any, data: Mapping[str, Any]) -> bool:
         return False  # with a real condition, the author has said what counts as a failure
     has_error = any(data.get(key) for key in ("rc", "error", "exception", "failed_when_suppressed_exception"))
     status = data.get("status")  # of uri and get_url, which give -1 without an answer
-    is_unanswered = isinstance(status, int) and (status < 0 or status >= 500)
+    is_unanswered = isinstance(status, int) and (status < 0 or (status >= 400 and status != 404))
     return has_error or is_unanswered
