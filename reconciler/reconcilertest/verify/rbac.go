@@ -57,7 +57,7 @@ func (v *verifier) allowOwnWork() error {
 		if w.Status != status.None() && strings.Contains(own.Group, ".") {
 			needed.Allow(schema.GroupResource{Group: own.Group, Resource: own.Resource + "/status"}, "patch")
 		}
-		if len(w.Finalizers) > 0 || w.Children.Prune || w.Triggers.Once || w.Rollout.MaxUnready > 0 {
+		if len(w.Finalizers) > 0 || w.Children.Prune || w.Children.Wait || w.Triggers.Once || w.Rollout.MaxUnready > 0 {
 			needed.Allow(own, "patch")
 		}
 		if w.Children.Wait {

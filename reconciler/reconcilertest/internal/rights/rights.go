@@ -51,7 +51,7 @@ func (r *Recorder) Wrap(next http.RoundTripper) http.RoundTripper {
 	return apicall.RoundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
 		call := apicall.Parse(req)
-		if call.IsDiscovery() || isEveryones(call) {
+		if call.IsDiscovery() || isEveryones(call) || isSearch(req, call) {
 			return resp, err
 		}
 		right := Of(call)
@@ -71,6 +71,12 @@ func (r *Recorder) Wrap(next http.RoundTripper) http.RoundTripper {
 		}
 		return resp, err
 	})
+}
+
+// isSearch reports a list of metadata alone. Playloop sends those to look for children that it has no record of, and
+// passes over a kind that it may not list. Where a run sends one, [Recorder.Note] records the right.
+func isSearch(req *http.Request, call apicall.Call) bool {
+	return call.Verb == "list" && strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadataList")
 }
 
 func isEveryones(call apicall.Call) bool {
@@ -95,6 +101,9 @@ func (r *Recorder) add(right Right, used bool) {
 
 // Note keeps the task that made a call. The object is the one that the call wrote, or nil.
 func (r *Recorder) Note(call apicall.Call, task events.Task, written *unstructured.Unstructured) {
+	if call.Verb == "list" {
+		r.add(Of(call), true)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.tasks == nil {
