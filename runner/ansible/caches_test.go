@@ -80,6 +80,18 @@ func TestCompiledTemplatesAreKeptUnreadableAndWithinBounds(t *testing.T) {
 	}
 	tc.Equal(t, keptAfter("private"), first) // a file that was written again would differ
 
+	for path, content := range first {
+		changed := []byte(content)
+		changed[len(changed)/2] ^= 1
+		tc.Must(t, os.WriteFile(path, changed, 0o600))
+		first[path] = string(changed)
+	}
+	for path, content := range keptAfter("private") {
+		if content == first[path] {
+			t.Errorf("%s was changed, and not written anew", path)
+		}
+	}
+
 	var large string
 	for path := range first {
 		large = filepath.Join(filepath.Dir(path), "large")

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import os
 import pickle
-import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,8 +14,6 @@ from typing import Any
 import yaml
 
 CORE_CLIENT = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.client"
-CORE_RESOURCE = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.resource"
-PARSERS_DIFFER = re.compile(r"[^\n -~]")
 TLS_FILES = ("ca_certs", "cert_file", "key_file")
 
 _connections: dict[str, Any] = {}
@@ -30,19 +27,6 @@ def parse_once() -> None:
     if hasattr(yaml, "CSafeLoader"):  # every task parses the kubeconfig again
         fast = SimpleNamespace(**{**vars(yaml), "safe_load": _load_kubeconfig})
         sys.modules["kubernetes.config.kube_config"].yaml = fast  # type: ignore[attr-defined]
-
-
-def parse_definitions_faster() -> None:
-    """kubernetes.core reads a definition that is text with the YAML parser that is written in Python."""
-    if (resource := sys.modules.get(CORE_RESOURCE)) and hasattr(yaml, "CSafeLoader"):
-        vars(resource)["yaml"] = SimpleNamespace(**{**vars(yaml), "safe_load_all": _load_definitions})
-
-
-def _load_definitions(source: Any) -> Any:
-    if isinstance(source, str) and not PARSERS_DIFFER.search(source):
-        with contextlib.suppress(yaml.YAMLError):  # the slow parser has the usual words for it
-            return list(yaml.load_all(source, yaml.CSafeLoader))
-    return yaml.safe_load_all(source)
 
 
 def load_tls() -> None:

@@ -44,7 +44,6 @@ PATCHES = (
     Patch("kubeconfig", "k8s.parse_once", ""),
     Patch("tls", "k8s.load_tls", ""),
     Patch("modules", "modules.install", "ActionBase._execute_module"),
-    Patch("definitions", "k8s.parse_definitions_faster", ""),
     Patch("k8s-folder", "modules.skip_k8s_folder", "ActionBase._early_needs_tmp_path"),
     Patch("string-copies", "copies.share_strings", ""),
     Patch("template-lookup", "copies.postpone_for_templates", "deepcopy in the lookup template"),
