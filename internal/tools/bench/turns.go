@@ -23,9 +23,11 @@ import (
 
 // A subject is a project for the ansible-operator binary, and one object of it.
 type subject struct {
-	name, dir    string
-	crds, env    []string
-	object       func(namespace string) *unstructured.Unstructured
+	name, dir string
+	crds, env []string
+	object    func(namespace string) *unstructured.Unstructured
+	// secrets are there before the object is.
+	secrets      []string
 	waitsForPods bool
 	// edit is a merge patch, with %d for a number that is new each time.
 	edit string
@@ -43,13 +45,14 @@ func subjects() []subject {
 	}}
 	if dir := os.Getenv("AWX"); dir != "" {
 		all = append(all, subject{
-			name: "awx", dir: dir, crds: []string{filepath.Join(dir, "config/crd/bases")}, starts: 1, edits: 5,
+			name: "awx", dir: dir, crds: []string{filepath.Join(dir, "config/crd/bases")}, starts: 1, edits: 4,
 			edit: `{"spec": {"extra_settings": [{"setting": "A_NUMBER", "value": %d}]}}`,
 			env: []string{
 				"OPERATOR_VERSION=" + awxVersion, "DEFAULT_AWX_VERSION=" + awxVersion,
 				"ANSIBLE_ALLOW_BROKEN_CONDITIONALS=true", // its roles are older than ansible-core 2.19
 			},
 			object: newAWX, waitsForPods: true,
+			secrets: []string{"one-receptor-ca", "one-receptor-work-signing"}, // to make their keys takes a random time
 		})
 	}
 	only := os.Getenv("PROJECT")
@@ -161,6 +164,12 @@ func (t turns) timeEdit(ctx context.Context, l *life, round int) {
 func (t turns) start(ctx context.Context, r *rival) *life {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}}
 	check(t.client.Create(ctx, namespace))
+	for _, name := range t.secrets {
+		check(t.client.Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: name},
+			Type:       corev1.SecretTypeTLS, StringData: map[string]string{"tls.crt": "none", "tls.key": "none"},
+		}))
+	}
 	l := &life{rival: r, object: t.object(namespace.Name)}
 	check(t.client.Create(ctx, l.object))
 	env := slices.Concat(t.env, r.env, []string{
