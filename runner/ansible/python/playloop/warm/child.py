@@ -43,11 +43,11 @@ def forget_last_play() -> None:
         shown.clear()
 
 
-def parser_once() -> None:
-    patching.last_steps.append(build_parser)
+def build_parser_once() -> None:
+    patching.last_steps.append(_build_parser)
 
 
-def build_parser() -> None:
+def _build_parser() -> None:
     """Called in the parent, under the user's settings, which give the flags their defaults."""
     cli = PlaybookCLI(["ansible-playbook"])
     cli.init_parser()

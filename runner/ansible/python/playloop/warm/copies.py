@@ -1,4 +1,4 @@
-"""Copies variables, with the same results in less time."""
+"""Spares the lookup template its deep copy of all variables, for as long as its task has no worker."""
 
 from __future__ import annotations
 
@@ -13,13 +13,7 @@ from playloop.warm.adapter import adapter
 UNCHANGING = {str, int, float, bool, type(None), type, *adapter.string_types()}
 
 
-def share_strings() -> None:
-    for kind in adapter.string_types():  # deepcopy knows only plain strings not to need a copy
-        copy._deepcopy_dispatch[kind] = lambda value, _: value  # type: ignore[attr-defined]
-
-
-def postpone_for_templates() -> None:
-    """The lookup copies all variables for each template."""
+def install() -> None:
     lookup_loader.get("template", class_only=True).run.__globals__["deepcopy"] = _copy_variables
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import pickle
@@ -19,25 +18,14 @@ TLS_FILES = ("ca_certs", "cert_file", "key_file")
 _connections: dict[str, Any] = {}
 
 
-def parse_once() -> None:
+def parse_kubeconfig_once() -> None:
+    """Every task reads it again, with the parser that is written in Python."""
     try:
-        import kubernetes  # noqa: F401
-    except ImportError:
+        from kubernetes.config import kube_config
+    except ImportError:  # a project need not have the client
         return
-    if hasattr(yaml, "CSafeLoader"):  # every task parses the kubeconfig again
-        fast = SimpleNamespace(**{**vars(yaml), "safe_load": _load_kubeconfig})
-        sys.modules["kubernetes.config.kube_config"].yaml = fast  # type: ignore[attr-defined]
-
-
-def load_tls() -> None:
-    """OpenSSL loads each algorithm at its first use. This hello goes into a buffer, and gets no answer."""
-    import ssl
-
-    with contextlib.suppress(Exception):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if certifi := sys.modules.get("certifi"):  # any one certificate will do
-            context.load_verify_locations(cadata="".join(certifi.contents().partition(ssl.PEM_FOOTER)[:2]))
-        context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
+    if hasattr(yaml, "CSafeLoader"):
+        kube_config.yaml = SimpleNamespace(**{**vars(kube_config.yaml), "safe_load": _load_kubeconfig})
 
 
 def _load_kubeconfig(source: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hmac
+import hashlib
 import marshal
 import os
 import tempfile
@@ -64,7 +64,7 @@ def put(source: bytes, value: Any) -> None:
 
 
 def _locate(source: bytes) -> tuple[AESGCM, str]:
-    digest = hmac.digest(_secret, source, "sha512")
+    digest = hashlib.blake2b(source, key=_secret).digest()
     return AESGCM(digest[:32]), f"{_folder}/{digest[32:].hex()}"
 
 
