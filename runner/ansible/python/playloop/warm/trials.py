@@ -24,6 +24,7 @@ SLOWER_TIMES, SLOWER_SECONDS = 3, 5
 OBJECT_DATA = os.path.join(testplay.FOLDER, "thorough", "object.playloop-data.json")
 
 Events = list[dict[str, Any]]
+NO_EVENT: dict[str, Any] = {"type": "no further event"}
 
 
 class Failed(Exception):
@@ -33,7 +34,8 @@ class Failed(Exception):
 def find_working(wanted: Sequence[Patch], args: list[str]) -> tuple[list[Patch], dict[str, str]]:
     """Returns the patches that work together, and why each other one does not. Raises if it fails with none."""
     trials = _Trials(args)
-    working, left_out = list(wanted), {}
+    working = list(wanted)
+    left_out: dict[str, str] = {}
     while True:
         try:
             name, reason = trials.find_culprit(working)
@@ -74,7 +76,7 @@ class _Trials:
             got = _in_a_fork(lambda: self._play_as_a_run(patches), self._seconds)
         except Failed as failure:
             return str(failure)
-        for ours, theirs in itertools.zip_longest(got, self._expected, fillvalue={}):
+        for ours, theirs in itertools.zip_longest(got, self._expected, fillvalue=NO_EVENT):
             if ours != theirs:
                 return f"the test play gave {_brief(ours)}, where Ansible alone gives {_brief(theirs)}"
         return ""
