@@ -29,13 +29,24 @@ OPTIONS = {
 }
 
 
+def opener_for(request: urllib.request.Request) -> urllib.request.OpenerDirector:
+    """Takes no proxy. Python's usual opener loads all trusted certificates even for http, which takes 20 ms."""
+    if request.type != "http":
+        return urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPErrorProcessor())
+    opener.add_handler(urllib.request.HTTPDefaultErrorHandler())
+    return opener
+
+
 def main() -> None:
     module = AnsibleModule(argument_spec={**OPTIONS, **KINDS})
     address = module.params["address"]
     body = {key: module.params[key] for key in ("name", "description", *KINDS) if module.params[key] is not None}
     request = urllib.request.Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
     try:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30).close()
+        opener_for(request).open(request, timeout=30).close()
     except urllib.error.HTTPError as error:
         module.fail_json(msg=error.read().decode(errors="replace").strip(), status_code=error.code)
     except OSError as error:
