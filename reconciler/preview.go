@@ -162,7 +162,7 @@ func (r *Reconciler) asRunWouldFind(obj *unstructured.Unstructured) *unstructure
 	// A policy may use any Go type, and an unstructured object takes only those of JSON.
 	var plain map[string]any
 	encoded, _ := json.Marshal(begun)
-	if json.Unmarshal(encoded, &plain) != nil {
+	if err := json.Unmarshal(encoded, &plain); err != nil {
 		return obj
 	}
 	obj = obj.DeepCopy()

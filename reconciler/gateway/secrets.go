@@ -24,9 +24,10 @@ func learnSecretsInBody(secrets *redact.Secrets, body []byte) {
 	envelope := kubehttp.UnwrapProtobuf(body)
 	if envelope == nil {
 		var decoded any
-		if json.Unmarshal(body, &decoded) == nil || yaml.Unmarshal(body, &decoded) == nil {
-			learnSecrets(secrets, decoded)
+		if err := json.Unmarshal(body, &decoded); err != nil {
+			_ = yaml.Unmarshal(body, &decoded) // what is neither has nothing to learn
 		}
+		learnSecrets(secrets, decoded)
 		return
 	}
 	list := corev1.SecretList{Items: make([]corev1.Secret, 1)}

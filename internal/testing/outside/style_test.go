@@ -5,7 +5,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -13,19 +12,11 @@ import (
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 )
 
-// notSweptYet are the folders that the next test leaves out. One that ends in a slash includes those below it.
-var notSweptYet = []string{
-	"reconciler", "reconciler/gateway/", "reconciler/children/", "reconciler/internal/", "reconciler/reconcilertest/",
-}
-
 // A reader takes the header of an if or a switch for a question, and overlooks what it changes.
 func TestNoHeaderHidesASideEffect(t *testing.T) {
 	checked := 0
 	for _, file := range tracked(t, "*.go") {
-		isLeftOut := func(folder string) bool {
-			return path.Dir(file) == folder || strings.HasSuffix(folder, "/") && strings.HasPrefix(file, folder)
-		}
-		if strings.HasSuffix(file, "_test.go") || slices.ContainsFunc(notSweptYet, isLeftOut) {
+		if strings.HasSuffix(file, "_test.go") {
 			continue
 		}
 		checked++

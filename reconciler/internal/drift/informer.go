@@ -143,8 +143,11 @@ func (i *informer) checked(ctx context.Context, err error) error {
 func (i *informer) moveToServedVersion(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	if i.resource.Group == "" {
+		return false
+	}
 	var group metav1.APIGroup
-	if i.resource.Group == "" || i.watches.discovery.Get().AbsPath("apis", i.resource.Group).Do(ctx).Into(&group) != nil {
+	if err := i.watches.discovery.Get().AbsPath("apis", i.resource.Group).Do(ctx).Into(&group); err != nil {
 		return false
 	}
 	for _, served := range group.Versions {

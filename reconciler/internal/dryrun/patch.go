@@ -61,7 +61,8 @@ func applied(now *object, patchType types.PatchType, body []byte) (*object, erro
 		document, err = strategicpatch.StrategicMergePatch(document, body, typed)
 	case patchType == types.JSONPatchType:
 		var steps jsonpatch.Patch
-		if steps, err = jsonpatch.DecodePatch(body); err == nil {
+		steps, err = jsonpatch.DecodePatch(body)
+		if err == nil {
 			document, err = steps.Apply(document)
 		}
 	default:

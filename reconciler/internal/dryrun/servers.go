@@ -44,7 +44,10 @@ func (s *Servers) isLocal(ctx context.Context, api schema.GroupVersion) bool {
 	}
 	service := &object{}
 	body, err := get("/apis", registration, "v1/apiservices", api.Version+"."+api.Group)
-	if err == nil && service.UnmarshalJSON(body) == nil {
+	if err == nil {
+		err = service.UnmarshalJSON(body)
+	}
+	if err == nil {
 		name, _, _ := unstructured.NestedString(service.Object, "spec", "service", "name")
 		return name == ""
 	}

@@ -173,7 +173,8 @@ func (x exchange) ask(method, path string, params url.Values, contentType string
 	}
 	if resp.StatusCode/100 != 2 {
 		refusal := apierrors.NewGenericServerResponse(resp.StatusCode, method, x.Resource, x.Name, string(content), 0, true)
-		if status := (metav1.Status{}); json.Unmarshal(content, &status) == nil && status.Code != 0 {
+		var status metav1.Status
+		if err := json.Unmarshal(content, &status); err == nil && status.Code != 0 {
 			refusal.ErrStatus = status
 		}
 		return nil, 0, refusal

@@ -68,7 +68,8 @@ func (x exchange) writeFirst(body []byte) (*object, int, error) {
 	var stored *object
 	if x.req.Method != http.MethodPost {
 		var err error
-		if stored, err = x.current(); err != nil && !apierrors.IsNotFound(err) {
+		stored, err = x.current()
+		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, 0, err
 		}
 	}
@@ -162,7 +163,8 @@ func (x exchange) noteSecondApply(now *object) {
 func (x exchange) wanted(now *object, body []byte) (*object, error) {
 	view, err := now, error(nil)
 	if x.Subresource == "scale" {
-		if view, err = x.scaleOf(now); err != nil {
+		view, err = x.scaleOf(now)
+		if err != nil {
 			return nil, err
 		}
 	}

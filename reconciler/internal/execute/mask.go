@@ -22,7 +22,7 @@ func masked(secrets redact.Masker, res runner.Result) runner.Result {
 	// They may be of any Go type here. What has no JSON form is refused later.
 	var conditions []map[string]any
 	encoded, _ := json.Marshal(res.Status["conditions"])
-	if json.Unmarshal(encoded, &conditions) == nil && conditions != nil {
+	if err := json.Unmarshal(encoded, &conditions); err == nil && conditions != nil {
 		for _, condition := range conditions {
 			if message, ok := condition["message"].(string); ok {
 				condition["message"] = secrets.Mask(message)

@@ -23,8 +23,12 @@ const (
 
 // UnwrapProtobuf returns the envelope of a body, or nil if the body is not protobuf.
 func UnwrapProtobuf(body []byte) *runtime.Unknown {
+	inner, isProtobuf := bytes.CutPrefix(body, []byte(protobufMagic))
+	if !isProtobuf {
+		return nil
+	}
 	var envelope runtime.Unknown
-	if inner, ok := bytes.CutPrefix(body, []byte(protobufMagic)); !ok || envelope.Unmarshal(inner) != nil {
+	if err := envelope.Unmarshal(inner); err != nil {
 		return nil
 	}
 	return &envelope

@@ -72,7 +72,7 @@ func (o Object) requestSum() string {
 
 // stored returns the record in the annotation, unless it is not this object's or is out of date.
 func (o Object) stored() (r record, ok bool) {
-	if json.Unmarshal([]byte(o.Record), &r) != nil || r.UID != o.UID {
+	if err := json.Unmarshal([]byte(o.Record), &r); err != nil || r.UID != o.UID {
 		return r, false
 	}
 	// Another revision may have run while the gate was switched off.

@@ -57,7 +57,8 @@ const (
 // converge has the subject run until it is done or stuck, and then reads the state.
 func (f *life) converge(ctx context.Context, p *passage, how plan) (err error) {
 	for t, done := (tally{}), false; !done; {
-		if done, err = f.runOnce(ctx, p, how, &t); err != nil {
+		done, err = f.runOnce(ctx, p, how, &t)
+		if err != nil {
 			return err
 		}
 	}
@@ -87,7 +88,8 @@ func (f *life) runOnce(ctx context.Context, p *passage, how plan, t *tally) (don
 	}
 	if out.Struck != nil {
 		p.struck = out.Struck
-		if p.interrupted, err = f.Settle(ctx); err != nil {
+		p.interrupted, err = f.Settle(ctx)
+		if err != nil {
 			return true, err
 		}
 		p.harmless = how.stopIfHarmless && justFails(out)
@@ -115,7 +117,8 @@ func (f *life) weigh(ctx context.Context, p *passage, how plan, t *tally, out *l
 		if how.deletes {
 			break
 		}
-		if out.Message, err = f.whyNotReady(ctx); err != nil {
+		out.Message, err = f.whyNotReady(ctx)
+		if err != nil {
 			return true, err
 		}
 		if out.Message == "" {

@@ -196,7 +196,8 @@ func (v *verifier) start(ctx context.Context, servers []Server, files []file) er
 			return err
 		}
 	}
-	if v.samples, err = v.findSamples(files); err != nil {
+	v.samples, err = v.findSamples(files)
+	if err != nil {
 		return err
 	}
 	for _, server := range servers {

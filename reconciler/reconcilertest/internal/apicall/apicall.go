@@ -86,7 +86,7 @@ func Send(next http.RoundTripper, req *http.Request, c Call) (resp *http.Respons
 		return nil, "", err
 	}
 	var created metav1.PartialObjectMetadata
-	if json.Unmarshal(body, &created) != nil || created.UID == "" {
+	if err := json.Unmarshal(body, &created); err != nil || created.UID == "" {
 		return resp, "", nil
 	}
 	return resp, created.Name, nil

@@ -26,7 +26,8 @@ func (s *server) delete(w http.ResponseWriter, r request, body []byte) error {
 		if err != nil {
 			return err
 		}
-		if obj, err = s.deleteOne(r, obj, options); err == nil {
+		obj, err = s.deleteOne(r, obj, options)
+		if err == nil {
 			reply(w, http.StatusOK, as(r, obj))
 		}
 		return err

@@ -34,10 +34,12 @@ func patch(r request, live *unstructured.Unstructured, body []byte) (*unstructur
 		content, err = strategicpatch.StrategicMergePatch(content, body, reflect.New(r.kind.goType).Interface())
 	case form == types.JSONPatchType:
 		var steps jsonpatch.Patch
-		if steps, err = jsonpatch.DecodePatch(body); err != nil {
+		steps, err = jsonpatch.DecodePatch(body)
+		if err != nil {
 			return nil, err
 		}
-		if content, err = steps.Apply(content); err != nil {
+		content, err = steps.Apply(content)
+		if err != nil {
 			return nil, refusal(http.StatusUnprocessableEntity, err.Error())
 		}
 	default:
@@ -80,7 +82,7 @@ func changesAnothersList(applied, live *unstructured.Unstructured, manager strin
 			continue
 		}
 		var owned map[string]any
-		if yaml.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) == nil && changesList(applied.Object, live.Object, owned) {
+		if err := yaml.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned); err == nil && changesList(applied.Object, live.Object, owned) {
 			return true
 		}
 	}

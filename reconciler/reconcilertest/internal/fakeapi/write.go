@@ -95,7 +95,8 @@ func (s *server) proposed(r request, old *unstructured.Unstructured, body []byte
 		return nil, errors.New("the name of the object does not match the name on the URL")
 	}
 	obj.SetNamespace(r.Namespace)
-	if obj, err = r.kind.normalize(obj); err != nil {
+	obj, err = r.kind.normalize(obj)
+	if err != nil {
 		return nil, err
 	}
 	if r.kind.builtIn && r.kind.Kind == "Secret" {

@@ -77,7 +77,8 @@ func New(ctx context.Context, admin, operator *rest.Config, opts Options) (_ *La
 		Options: opts, arrivals: make(chan arrival), endings: make(chan *Run),
 		objects: map[types.UID]*progress{}, ignored: map[types.UID]bool{}, stopped: make(chan struct{}),
 	}
-	if l.standIn, err = standin.New(admin); err != nil {
+	l.standIn, err = standin.New(admin)
+	if err != nil {
 		return nil, err
 	}
 	if err := l.standIn.Start(opts.Answers); err != nil {

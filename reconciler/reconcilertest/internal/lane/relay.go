@@ -120,7 +120,8 @@ func (c *tappedCluster) dial() error {
 	if err != nil {
 		return err
 	}
-	if c.gateway, err = url.Parse(config.Host); err != nil {
+	c.gateway, err = url.Parse(config.Host)
+	if err != nil {
 		return err
 	}
 	transport, err := rest.TransportFor(config)
