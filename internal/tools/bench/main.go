@@ -38,7 +38,7 @@ func main() {
 	case "operator":
 		runOperator(ctx, args[1])
 	default:
-		fmt.Println("usage: bench engines [OTHER-OPERATOR] | bench cliffs [CASE,...] | bench patches | bench earlier | bench load")
+		fmt.Println("usage: bench engines [OTHER-OPERATOR] | cliffs [CASE,...] | patches | earlier | load")
 	}
 }
 
