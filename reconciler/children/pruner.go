@@ -25,7 +25,7 @@ import (
 	"github.com/playloop-io/playloop/runner"
 )
 
-// PruneAnnotation, set to "true" on a child, says that it may be pruned although it
+// PruneAnnotation says of a child, when set to "true", that it may be pruned although it
 // holds data, was asked for by one run only, or goes together with most of the others.
 const PruneAnnotation = "playloop.io/prune"
 
