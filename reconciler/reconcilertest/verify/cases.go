@@ -255,10 +255,16 @@ func (f *life) remove(ctx context.Context, child *unstructured.Unstructured) err
 	if err := f.delete(ctx, child); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		state, err := f.Settle(ctx)
-		return state.Find(compare.KeyOf(child)) == nil, err
-	})
+	err := wait.PollUntilContextTimeout(
+		ctx,
+		50*time.Millisecond,
+		5*time.Second,
+		true,
+		func(context.Context) (bool, error) {
+			state, err := f.Settle(ctx)
+			return state.Find(compare.KeyOf(child)) == nil, err
+		},
+	)
 	if wait.Interrupted(err) {
 		return context.Cause(ctx)
 	}

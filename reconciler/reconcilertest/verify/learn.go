@@ -92,8 +92,12 @@ func (v *verifier) noteUnsound(s *sample, step *step, atTimes bool) {
 	}
 	commands := v.unanswered(s.steps...)
 	if len(commands) > 0 {
-		s.problem = fmt.Sprintf("%s does not succeed: %s\nIt may need answers for exec. These commands printed nothing:\n  %s",
-			step.run, why, strings.Join(commands, "\n  "))
+		s.problem = fmt.Sprintf(
+			"%s does not succeed: %s\nIt may need answers for exec. These commands printed nothing:\n  %s",
+			step.run,
+			why,
+			strings.Join(commands, "\n  "),
+		)
 	}
 }
 

@@ -68,6 +68,7 @@ func TestSamplesAndFixtures(t *testing.T) {
 	})
 	report := verifyOn(t, sharedServer(t), work, reconciler.Options{}, verify.Options{Files: []string{folder}})
 	expect(t, report, "edit: ConfigMap default/db-copy does not follow the edit: data.v")
+	tc.Equal(t, report.Samples[0].Name, "db")
 	tc.Contains(t, report, "Widget default/backup, from ", `data.v: want "b", got "a"`)
 }
 

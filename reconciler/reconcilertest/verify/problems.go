@@ -27,9 +27,12 @@ var (
 		"If it needs something that only a real cluster has, such as a CRD or a Secret, add that to the sample's file.",
 	}
 	notReady     = problem{"does not become Ready", ""}
-	staysPending = problem{"stays pending", "If it waits for another controller, add what that would make to the sample's file."}
-	neverGoes    = problem{"never goes", "Give that finalizer a cleanup, which also takes it off."}
-	outlives     = problem{
+	staysPending = problem{
+		"stays pending",
+		"If it waits for another controller, add what that would make to the sample's file.",
+	}
+	neverGoes = problem{"never goes", "Give that finalizer a cleanup, which also takes it off."}
+	outlives  = problem{
 		"outlives its owner",
 		`Delete it in a cleanup, or switch pruning on. If it is meant to stay, annotate it playloop.io/keep: "true".`,
 	}
@@ -39,7 +42,10 @@ var (
 		compare.Extra:     {"is made by a second run", "One run should make all, under names that the next run finds again."},
 		compare.Differs:   {"is changed by a second run", "Have every run ask for the same, whatever it finds."},
 		compare.Recreated: {"is deleted and made again by a second run", "Change it in place, and only if it differs."},
-		compare.Restarted: {"has its Pods restarted by a second run", "Put a checksum of its configuration in the Pod template."},
+		compare.Restarted: {
+			"has its Pods restarted by a second run",
+			"Put a checksum of its configuration in the Pod template.",
+		},
 	}
 	rerunFlaps = problem{"is changed and changed back by a second run", "Two tasks disagree about it: let one decide."}
 
@@ -50,8 +56,11 @@ var (
 	endsDifferent = problem{"is different in the end", everyRun}
 	replacedValue = problem{"has a generated value replaced", keepValues}
 	recreated     = problem{"is deleted and made again", notFoundOnly}
-	restarted     = problem{"has all its Pods replaced", "Let a request that fails fail the run, and act only on the error that is meant."}
-	notRestarted  = problem{
+	restarted     = problem{
+		"has all its Pods replaced",
+		"Let a request that fails fail the run, and act only on the error that is meant.",
+	}
+	notRestarted = problem{
 		"is not restarted, and goes on with its old configuration",
 		"The next run sees no change. Put a checksum of the configuration in the Pod template instead.",
 	}
@@ -59,10 +68,13 @@ var (
 	neverComesBack     = problem{"does not come back", everyRun}
 	comesBackDifferent = problem{"comes back different", everyRun}
 
-	failsFresh      = problem{"does not succeed when it is created with the edited spec", ""}
-	editMissing     = problem{"is missing after the edit", everyRun}
-	editDiffers     = problem{"does not follow the edit", "Write it in every run, and not only when it is missing."}
-	editLeaves      = problem{"is left behind by the edit", "Switch pruning on, or delete it when the spec does not ask for it."}
+	failsFresh  = problem{"does not succeed when it is created with the edited spec", ""}
+	editMissing = problem{"is missing after the edit", everyRun}
+	editDiffers = problem{"does not follow the edit", "Write it in every run, and not only when it is missing."}
+	editLeaves  = problem{
+		"is left behind by the edit",
+		"Switch pruning on, or delete it when the spec does not ask for it.",
+	}
 	editLeavesField = problem{
 		"keeps a field that the edit has dropped",
 		"A merge never removes a field: use server-side apply, or apply: true in a role.",

@@ -119,7 +119,10 @@ func grantedBy(paths []string) (rules []rbacv1.PolicyRule, err error) {
 			if content.Rules != nil {
 				roles[obj.GetKind()+" "+obj.GetName()] = content.Rules
 			}
-			if slices.ContainsFunc(content.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.ServiceAccountKind }) {
+			if slices.ContainsFunc(
+				content.Subjects,
+				func(s rbacv1.Subject) bool { return s.Kind == rbacv1.ServiceAccountKind },
+			) {
 				bound = append(bound, content.RoleRef.Kind+" "+content.RoleRef.Name)
 			}
 		}

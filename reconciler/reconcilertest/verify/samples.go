@@ -70,6 +70,8 @@ func (v *verifier) findSamples(files []file) (samples []*sample, err error) {
 		s.name = uniqueName(s, samples[:i])
 		s.steps = v.neededSteps(stepsOf(s))
 	}
+	// Under a time limit, one that stands alone must not wait behind those that need it.
+	slices.SortStableFunc(samples, func(a, b *sample) int { return min(len(needs[a]), 1) - min(len(needs[b]), 1) })
 	return v.selectSamples(samples)
 }
 

@@ -48,6 +48,10 @@ func (r *Report) writeSample(out *strings.Builder, s Sample) {
 		out.WriteString(", from " + s.File)
 	}
 	out.WriteString("\n")
+	if s.wasNotBegun() {
+		fmt.Fprintf(out, "  -     %s\n\n", timeWasUp)
+		return
+	}
 	for _, c := range s.Checks {
 		found := len(slices.DeleteFunc(r.Open(), func(f Finding) bool { return f.Sample != s.Name || f.Check != c.Check }))
 		verdict, detail := "ok", count(c.Ran, "case")
@@ -70,6 +74,10 @@ func (r *Report) writeSample(out *strings.Builder, s Sample) {
 		fmt.Fprintf(out, "  ERROR %s\n", strings.ReplaceAll(s.Error, "\n", "\n        "))
 	}
 	out.WriteString("\n")
+}
+
+func (s Sample) wasNotBegun() bool {
+	return s.Error == "" && len(s.Checks) > 0 && s.Checks[0].Skipped == timeWasUp
 }
 
 // String returns the finding for a person to read.
@@ -129,7 +137,7 @@ func (r *Report) summary() string {
 		for _, c := range s.Checks {
 			ran, planned = ran+c.Ran, planned+c.Planned
 		}
-		if s.Error == "" && s.Checks[0].Skipped == timeWasUp {
+		if s.wasNotBegun() {
 			unstarted++
 		}
 	}

@@ -111,7 +111,12 @@ type worker struct {
 // each at a time. It deletes what the cases make, but leaves the CRDs and the samples' namespaces.
 //
 // An error means that it could not do its work. What it has found is in the report.
-func Run(ctx context.Context, servers []Server, setup func(manager.Manager) error, opts Options) (_ *Report, err error) {
+func Run(
+	ctx context.Context,
+	servers []Server,
+	setup func(manager.Manager) error,
+	opts Options,
+) (_ *Report, err error) {
 	began := time.Now()
 	if len(servers) == 0 {
 		return nil, errors.New("there is no API server to verify on: pass at least one")

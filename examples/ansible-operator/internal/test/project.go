@@ -44,7 +44,10 @@ type deployment struct {
 // readProject fills the options from the project's folder.
 func (c *command) readProject() (deployment, error) {
 	if !exists(c.WatchesFile) {
-		return deployment{}, fmt.Errorf("there is no %s: run test in a project's folder, or set --watches-file", c.WatchesFile)
+		return deployment{}, fmt.Errorf(
+			"there is no %s: run test in a project's folder, or set --watches-file",
+			c.WatchesFile,
+		)
 	}
 	if len(c.options.Files) == 0 {
 		if !exists(samplesFolder) {

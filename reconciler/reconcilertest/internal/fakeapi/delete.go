@@ -50,7 +50,8 @@ func (s *server) deleteOne(
 	r request, old *unstructured.Unstructured, options metav1.DeleteOptions,
 ) (*unstructured.Unstructured, error) {
 	if p := options.Preconditions; p != nil {
-		if p.UID != nil && *p.UID != old.GetUID() || p.ResourceVersion != nil && *p.ResourceVersion != old.GetResourceVersion() {
+		if p.UID != nil && *p.UID != old.GetUID() ||
+			p.ResourceVersion != nil && *p.ResourceVersion != old.GetResourceVersion() {
 			return nil, r.conflict("a precondition failed")
 		}
 	}

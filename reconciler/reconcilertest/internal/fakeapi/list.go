@@ -34,7 +34,8 @@ func (s *server) selectorOf(r request) (selector, error) {
 		}
 	}
 	return func(at key, obj *unstructured.Unstructured) bool {
-		return obj != nil && at.resource == r.Resource.GroupResource() && (r.Namespace == "" || r.Namespace == at.namespace) &&
+		return obj != nil && at.resource == r.Resource.GroupResource() &&
+			(r.Namespace == "" || r.Namespace == at.namespace) &&
 			byLabel.Matches(labels.Set(obj.GetLabels())) &&
 			byField.Matches(fields.Set{"metadata.name": at.name, "metadata.namespace": at.namespace})
 	}, nil

@@ -208,7 +208,9 @@ func checkUpdate(r request, old, obj *unstructured.Unstructured) error {
 	case obj.GetResourceVersion() == "" && r.Verb == "update" && !r.kind.builtIn:
 		return r.invalid(field.Invalid(metadata.Child("resourceVersion"), 0, "must be specified for an update"))
 	case old.GetDeletionTimestamp() != nil && slices.ContainsFunc(obj.GetFinalizers(), isNew):
-		return r.invalid(field.Forbidden(metadata.Child("finalizers"), "no new finalizers can be added if the object is being deleted"))
+		return r.invalid(
+			field.Forbidden(metadata.Child("finalizers"), "no new finalizers can be added if the object is being deleted"),
+		)
 	}
 	return nil
 }

@@ -80,10 +80,13 @@ func (h harness) Intercept(
 	opts.Triggers.Interrupt = false
 	opts.Triggers.Once = false // the lane says what runs
 	opts.Triggers.Resync = func(client.Object) time.Duration { return 0 }
-	opts.Triggers.Sources = append(slices.Clone(opts.Triggers.Sources), source.Func(func(_ context.Context, q queue) error {
-		w.queue.Store(&q)
-		return nil
-	}))
+	opts.Triggers.Sources = append(
+		slices.Clone(opts.Triggers.Sources),
+		source.Func(func(_ context.Context, q queue) error {
+			w.queue.Store(&q)
+			return nil
+		}),
+	)
 	opts.Finalizers = nil
 	for _, f := range w.Finalizers {
 		opts.Finalizers = append(opts.Finalizers, cleanup{f, h.lane.observe(runner.Func(f.Finalize))})

@@ -164,7 +164,11 @@ func caller() events.Task {
 	var counters [64]uintptr
 	frames := runtime.CallersFrames(counters[:runtime.Callers(1, counters[:])])
 	libraries := []string{
-		"runtime.", "net/http", "k8s.io/", "sigs.k8s.io/", "github.com/playloop-io/playloop/reconciler/reconcilertest/internal/",
+		"runtime.",
+		"net/http",
+		"k8s.io/",
+		"sigs.k8s.io/",
+		"github.com/playloop-io/playloop/reconciler/reconcilertest/internal/",
 	}
 	for more := true; more; {
 		var frame runtime.Frame

@@ -165,17 +165,18 @@ func answerOverSPDY(w http.ResponseWriter, req *http.Request, answer Answer) {
 		corev1.StreamTypeStdout: answer.Stdout, corev1.StreamTypeStderr: answer.Stderr,
 		corev1.StreamTypeError: answer.ending(),
 	}
-	conn := spdy.NewResponseUpgrader().UpgradeResponse(w, req, func(stream httpstream.Stream, ready <-chan struct{}) error {
-		go func() {
-			<-ready
-			if text := texts[stream.Headers().Get(corev1.StreamType)]; text != "" {
-				_, _ = io.WriteString(stream, text) // the client may have gone
-			}
-			_ = stream.Close()
-			_, _ = io.Copy(io.Discard, stream)
-		}()
-		return nil
-	})
+	conn := spdy.NewResponseUpgrader().
+		UpgradeResponse(w, req, func(stream httpstream.Stream, ready <-chan struct{}) error {
+			go func() {
+				<-ready
+				if text := texts[stream.Headers().Get(corev1.StreamType)]; text != "" {
+					_, _ = io.WriteString(stream, text) // the client may have gone
+				}
+				_ = stream.Close()
+				_, _ = io.Copy(io.Discard, stream)
+			}()
+			return nil
+		})
 	if conn == nil {
 		return
 	}
