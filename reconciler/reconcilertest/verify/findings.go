@@ -125,10 +125,10 @@ func (s *sample) judgedSteps() []*step {
 }
 
 func (s *step) cleanCheck() Check {
-	switch {
-	case s.action == deleting:
+	switch s.action {
+	case deleting:
 		return Delete
-	case s.action == waiting:
+	case waiting:
 		return Rerun
 	}
 	return Succeeds

@@ -20,6 +20,7 @@ import (
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
 	"github.com/playloop-io/playloop/reconciler/reconcilertest/verify"
+	"github.com/playloop-io/playloop/status"
 )
 
 func TestAcceptingAFinding(t *testing.T) {
@@ -163,4 +164,12 @@ func TestAKindThatOnlyARealClusterHasIsNoFinding(t *testing.T) {
 	files := []string{tc.Folder(t, map[string]string{"s.yaml": string(content) + manifest("w", "{}")})}
 	waits := reconciler.Options{Children: reconciler.Children{Wait: true}}
 	expect(t, verifyOn(t, sharedServer(t), work, waits, verify.Options{Files: files, Case: "w/create/clean"}))
+}
+
+func TestAKindWithoutConditionsNeedsNoRightToItsStatus(t *testing.T) {
+	nothing := inGo(func(*run) error { return nil })
+	report := verifyOn(t, sharedServer(t), nothing, reconciler.Options{Status: status.None()}, verify.Options{})
+	if rules := fmt.Sprint(report.Rules); strings.Contains(rules, "/status") || !strings.Contains(rules, "widgets") {
+		t.Errorf("the rules are %s", rules)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -54,7 +55,7 @@ func (v *verifier) allowOwnWork() error {
 		}
 		own := mapping.Resource.GroupResource()
 		needed.Allow(own, "get", "list", "watch")
-		if w.Status != status.None() && strings.Contains(own.Group, ".") {
+		if !reflect.DeepEqual(w.Status, status.None()) && strings.Contains(own.Group, ".") {
 			needed.Allow(schema.GroupResource{Group: own.Group, Resource: own.Resource + "/status"}, "patch")
 		}
 		if len(w.Finalizers) > 0 || w.Children.Prune || w.Children.Wait || w.Triggers.Once || w.Rollout.MaxUnready > 0 {

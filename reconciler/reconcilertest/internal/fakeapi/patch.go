@@ -82,7 +82,11 @@ func changesAnothersList(applied, live *unstructured.Unstructured, manager strin
 			continue
 		}
 		var owned map[string]any
-		if err := yaml.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned); err == nil && changesList(applied.Object, live.Object, owned) {
+		if err := yaml.Unmarshal(
+			entry.FieldsV1.GetRawBytes(),
+			&owned,
+		); err == nil &&
+			changesList(applied.Object, live.Object, owned) {
 			return true
 		}
 	}
