@@ -30,7 +30,7 @@ type Answer struct {
 	ExitCode       int
 }
 
-// patience bounds each wait for the client of an exec.
+// patience bounds the wait for a SPDY client to hang up.
 const patience = 5 * time.Second
 
 // execServer speaks both protocols of exec, on loopback. It never runs anything.
@@ -150,9 +150,11 @@ func answerOverWebSocket(w http.ResponseWriter, req *http.Request, answer Answer
 	}
 	send(remotecommand.StreamErr, answer.ending())
 	_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""))
-	// To close with input unread would reset the connection, and the client might lose the answer.
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
-	for err == nil {
+	// The Python client notices what TLS has buffered only when the connection ends, so do not wait for it to close.
+	// But to close with input unread would reset the connection, and the client might lose the answer.
+	const silence = 200 * time.Millisecond
+	for asksFor(req, "stdin") && err == nil {
+		_ = conn.SetReadDeadline(time.Now().Add(silence))
 		_, _, err = conn.NextReader()
 	}
 }
