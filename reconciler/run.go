@@ -57,7 +57,15 @@ func (r *Reconciler) run(
 			return false, nil
 		}
 	}
-	logger.Info("Run started", "cause", granted.Cause.String(), "generation", obj.GetGeneration(), "attempt", granted.Attempt)
+	logger.Info(
+		"Run started",
+		"cause",
+		granted.Cause.String(),
+		"generation",
+		obj.GetGeneration(),
+		"attempt",
+		granted.Attempt,
+	)
 	done := r.metrics.Started(granted.Cause)
 	req := runner.Request{ID: id, Attempt: granted.Attempt, Cause: granted.Cause, Stopping: stopping}
 	end := r.execute(ctx, obj, req, dog)

@@ -81,7 +81,10 @@ func (s *siblings) addPruning(r *Reconciler) {
 func (s *siblings) pruneFor(kind schema.GroupKind, obj client.Object) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.pruning, func(r *Reconciler) bool { return r.kind.GroupKind() == kind && r.options.covers(obj) })
+	return slices.ContainsFunc(
+		s.pruning,
+		func(r *Reconciler) bool { return r.kind.GroupKind() == kind && r.options.covers(obj) },
+	)
 }
 
 // afterControllers calls stop when the manager stops its caches: once the

@@ -74,7 +74,10 @@ func (u usage) takesData(c *candidate) keep {
 		return because("its claims would go with it, and may hold data")
 	}
 	for _, claim := range u.claims {
-		if slices.ContainsFunc(claim.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == c.object.UID }) {
+		if slices.ContainsFunc(
+			claim.GetOwnerReferences(),
+			func(ref metav1.OwnerReference) bool { return ref.UID == c.object.UID },
+		) {
 			return because(nameOf(claim) + " would go with it, and may hold data")
 		}
 	}
@@ -149,7 +152,10 @@ func nameOf(o *object) string { return inventory.Name(o.GetKind(), o.GetNamespac
 
 // isForPods reports a kind without which a Pod cannot start.
 func isForPods(key inventory.Key) bool {
-	return slices.Contains([]string{"configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"}, key.Resource.String())
+	return slices.Contains(
+		[]string{"configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"},
+		key.Resource.String(),
+	)
 }
 
 func refersToNothing(key inventory.Key) bool {
@@ -251,7 +257,8 @@ func (s *sweep) readWhole(ctx context.Context, at inventory.Address) (*object, e
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 	byName := client.MatchingFields{"metadata.name": at.Name}
 	err = insist(ctx, func() error { return s.asRun.List(ctx, list, client.InNamespace(at.Namespace), byName) })
-	if apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) { // it may be no child, but something that the run has changed
+	if apierrors.IsForbidden(err) ||
+		apierrors.IsMethodNotSupported(err) { // it may be no child, but something that the run has changed
 		content := &object{}
 		content.SetGroupVersionKind(kind)
 		err = insist(ctx, func() error {

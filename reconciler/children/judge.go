@@ -19,7 +19,9 @@ func (s *sweep) judge(ctx context.Context, found []*candidate) {
 	leftOut := s.setNamedAside(ctx, found)
 	f := facts{mark: s.mark, evidence: s.evidence}
 	isSkipped := func(c *candidate) bool { return c.history(s.mark).state == skipped }
-	f.resumed = s.returned > len(slices.DeleteFunc(slices.Clone(leftOut), func(c *candidate) bool { return !isSkipped(c) }))
+	f.resumed = s.returned > len(
+		slices.DeleteFunc(slices.Clone(leftOut), func(c *candidate) bool { return !isSkipped(c) }),
+	)
 	f.most = countMost(leftOut, len(s.named), f)
 
 	var going []*candidate

@@ -50,7 +50,15 @@ var (
 		neverRegular, runNotWhole, runMovedOn, mostOfThem, nothingTouched, holdsData,
 	})
 	// cleanupFilters are those for an owner that is being deleted.
-	cleanupFilters = []filter{unprovenForAnyController, markedToKeep, crowded, notOwnedAlone, helms, orphaned, outlivesOwner}
+	cleanupFilters = []filter{
+		unprovenForAnyController,
+		markedToKeep,
+		crowded,
+		notOwnedAlone,
+		helms,
+		orphaned,
+		outlivesOwner,
+	}
 )
 
 func reasonToKeep(filters []filter, c *candidate, f facts) keep {

@@ -136,7 +136,12 @@ func accountOf(workload *unstructured.Unstructured) inventory.Key {
 
 // deletesItsClaims reports a StatefulSet that has claims, and a policy under which they go with it.
 func deletesItsClaims(workload *unstructured.Unstructured) bool {
-	policy, _, _ := unstructured.NestedString(workload.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	policy, _, _ := unstructured.NestedString(
+		workload.Object,
+		"spec",
+		"persistentVolumeClaimRetentionPolicy",
+		"whenDeleted",
+	)
 	templates, _, _ := unstructured.NestedSlice(workload.Object, "spec", "volumeClaimTemplates")
 	return policy == "Delete" && len(templates) > 0
 }

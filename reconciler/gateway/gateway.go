@@ -73,7 +73,13 @@ var errClosed = errors.New("the gateway is closed")
 func New(c cluster.Cluster, opts Options) (*Gateway, error) {
 	config := rest.CopyConfig(c.GetConfig())
 	config.Timeout, config.QPS, config.RateLimiter = 0, -1, nil
-	g := &Gateway{options: opts, config: config, scheme: c.GetScheme(), mapper: c.GetRESTMapper(), reader: c.GetAPIReader()}
+	g := &Gateway{
+		options: opts,
+		config:  config,
+		scheme:  c.GetScheme(),
+		mapper:  c.GetRESTMapper(),
+		reader:  c.GetAPIReader(),
+	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	if err := g.connect(); err != nil {
 		g.Close()

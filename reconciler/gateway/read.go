@@ -56,7 +56,10 @@ func queryOf(req *http.Request, c *kubehttp.Call) inventory.Query {
 }
 
 // readOnce notes the answer, and reports whether it shows something that should be watched.
-func (s *Session) readOnce(req *http.Request, c kubehttp.Call) (resp *http.Response, body []byte, matters bool, err error) {
+func (s *Session) readOnce(
+	req *http.Request,
+	c kubehttp.Call,
+) (resp *http.Response, body []byte, matters bool, err error) {
 	resp, body, err = s.exchange(req, c)
 	if err != nil {
 		return nil, nil, false, err

@@ -135,7 +135,8 @@ func (s *Session) wouldStoreLock(req *http.Request, c kubehttp.Call, body []byte
 
 // replacesOwners reports a merge patch that may have a list of owners, which takes the place of the stored one.
 func replacesOwners(req *http.Request, body []byte) bool {
-	return kubehttp.MediaType(req.Header) == string(types.MergePatchType) && bytes.Contains(body, []byte(`"ownerReferences"`))
+	return kubehttp.MediaType(req.Header) == string(types.MergePatchType) &&
+		bytes.Contains(body, []byte(`"ownerReferences"`))
 }
 
 // changesForeign reports an update of what the owner does not own. An apply needs no trace, since it is always sent.

@@ -212,7 +212,7 @@ func TestATemporaryFolderThatIsNearlyFullIsNamed(t *testing.T) {
 	for _, c := range []struct{ left, size int64 }{{48 << 10, 2}, {4 << 20, 6 << 20}} {
 		var disk syscall.Statfs_t
 		tc.Must(t, syscall.Statfs(inside, &disk))
-		tc.Must(t, os.WriteFile(inside+"/filler", make([]byte, int64(disk.Bavail)*int64(disk.Bsize)-c.left), 0o600))
+		tc.Must(t, os.WriteFile(inside+"/filler", make([]byte, int64(disk.Bavail*uint64(disk.Bsize))-c.left), 0o600))
 		s.Edit(widget, func() { widget.Object["spec"] = map[string]any{"size": c.size} })
 		message := s.Await(widget, "Ready", metav1.ConditionFalse).Message
 		tc.Contains(t, message, "the temporary folder "+temp+" is full", `task "copy"`)

@@ -46,7 +46,10 @@ func toDigest(obj any) (any, error) {
 	delete(d.Labels, inventory.HistoryLabel)
 	for key, value := range full.GetAnnotations() {
 		switch key {
-		case inventory.OwnerNameAnnotation, inventory.OwnerKindAnnotation, inventory.KeepAnnotation, inventory.CrowdedAnnotation:
+		case inventory.OwnerNameAnnotation,
+			inventory.OwnerKindAnnotation,
+			inventory.KeepAnnotation,
+			inventory.CrowdedAnnotation:
 			metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, value)
 		default:
 			if inventory.IsUserKey(key) {
@@ -131,7 +134,8 @@ func (t transition) isStatusOnlyFor(owner inventory.Owner) bool {
 // hasLost reports a child from which someone has taken an owner or a user. Its content does not show that.
 func (t transition) hasLost(owner inventory.Owner) bool {
 	names := func(d *digest) bool { return owner.Owns(&d.ObjectMeta) || owner.IsUserOf(&d.ObjectMeta) }
-	return t.before != nil && t.after != nil && names(t.before) && !names(t.after) && !inventory.IsCrowded(&t.after.ObjectMeta)
+	return t.before != nil && t.after != nil && names(t.before) && !names(t.after) &&
+		!inventory.IsCrowded(&t.after.ObjectMeta)
 }
 
 // version is what a run would have noted, had it made this change.

@@ -98,7 +98,12 @@ func (o Owner) Claim(child *metav1.ObjectMeta, namespace string) {
 }
 
 func (o Owner) reference() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Name: o.Key.Name, UID: o.UID}
+	return metav1.OwnerReference{
+		APIVersion: o.Kind.GroupVersion().String(),
+		Kind:       o.Kind.Kind,
+		Name:       o.Key.Name,
+		UID:        o.UID,
+	}
 }
 
 func (o Owner) annotate(child *metav1.ObjectMeta) {
