@@ -149,9 +149,9 @@ func testAnUnstructuredKind(t *testing.T, c *reconcilertest.Cluster) {
 	c.Put(obj)
 	c.Await(obj, "Ready", metav1.ConditionTrue)
 	tc.Equal(t, c.Rerun(obj), "Succeeded")
-	tc.Contains(t, obj.Object["status"], "run 2")
+	tc.Contains(t, obj.Object["status"], "run 3") // the second has confirmed the children
 	c.Edit(obj, func() { obj.Object["spec"] = map[string]any{"content": "b"} })
-	c.Await(obj, "Ready", metav1.ConditionTrue)
+	c.AwaitGone(configMap("a", ""))
 	tc.Equal(t, describe(t, c), "b=made")
 }
 
