@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
 	"github.com/playloop-io/playloop/reconciler/internal/once"
 	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 )
@@ -28,6 +29,8 @@ type record struct {
 	unwritten *unwrittenStatus
 	// droppedFinalizer is for a reconciler that does not prune, and has taken the finalizer of pruning off.
 	droppedFinalizer bool
+	// confirming stands for the outcome of a run that has asked for another at once, until that has ended.
+	confirming fingerprint.Sum
 	// retryPruning is when the pruning of the last run goes on, or zero.
 	retryPruning time.Time
 	// once is nil unless the object runs only once, and this process has stored that record or has found it finished.

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -11,6 +12,8 @@ import (
 	"github.com/playloop-io/playloop/reconciler/children"
 	"github.com/playloop-io/playloop/reconciler/internal/announce"
 	"github.com/playloop-io/playloop/reconciler/internal/execute"
+	"github.com/playloop-io/playloop/reconciler/internal/fingerprint"
+	"github.com/playloop-io/playloop/reconciler/internal/schedule"
 	"github.com/playloop-io/playloop/reconciler/internal/sealed"
 	"github.com/playloop-io/playloop/runner"
 )
@@ -47,6 +50,29 @@ func (r *Reconciler) planPruning(obj client.Object, outcome children.Outcome) {
 			rec.retryPruning = now.Add(outcome.RetryAfter)
 		}
 	})
+}
+
+// saysTheSame reports a confirming run that ends just as the one before did, whose status has
+// only just been stored. That is the rule, and it spares each new object a read of its status.
+func (r *Reconciler) saysTheSame(obj client.Object, granted schedule.Run, end execute.Ending) bool {
+	if r.pruner == nil {
+		return false
+	}
+	confirms := granted.Cause.Reason == runner.Confirmation
+	var before, now fingerprint.Sum
+	if end.Err == nil && (confirms || end.Pruning.RunNow) && !sealed.Open(end.Inventory).WroteOwner() {
+		encoded, err := json.Marshal(end.Result)
+		if err == nil {
+			now = fingerprint.Of(string(encoded), r.unhealthy(obj))
+		}
+	}
+	r.memory.of(obj, func(rec *record) {
+		before, rec.confirming = rec.confirming, 0
+		if end.Pruning.RunNow {
+			rec.confirming = now
+		}
+	})
+	return confirms && now != 0 && now == before
 }
 
 // retryPruningIfDue deletes what was still in use after the last run, or could not be deleted then.

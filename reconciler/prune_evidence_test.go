@@ -392,3 +392,15 @@ func TestWhatWouldTakeClaimsAlongIsData(t *testing.T) {
 	o.annotateAlso(o.manifest("set"), "playloop.io/prune", "true")
 	o.awaitNotice("Pruned", "/set")
 }
+
+func TestTheStatusShowsWhatTheConfirmingRunSays(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.start(func(ctx context.Context, req runner.Request) (runner.Result, error) {
+		res, err := o.build(ctx, req)
+		res.Message = "after " + req.Cause.String()
+		return res, err
+	}, pruning)
+	w := o.ready("w", fields{"want": "main"})
+	tc.Equal(t, o.Await(w, "Ready", metav1.ConditionTrue).Message, "after confirmation")
+}

@@ -540,7 +540,9 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 	var (
 		mu       sync.Mutex
 		requests []string
+		isNew    atomic.Bool // the owner is not even read
 	)
+	isNew.Store(true)
 	taken := func() (got []string) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -549,7 +551,7 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 	}
 	o.intercept(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		mu.Lock()
-		if _, path, ours := strings.Cut(req.URL.Path, o.Namespace+"/"); ours && path != "events" && (req.Method != http.MethodGet || req.URL.Query().Has("labelSelector")) {
+		if _, path, ours := strings.Cut(req.URL.Path, o.Namespace+"/"); ours && path != "events" && (req.Method != http.MethodGet || req.URL.Query().Has("labelSelector") || isNew.Load() && path == "widgets/w") {
 			requests = append(requests, req.Method+" "+path)
 		}
 		mu.Unlock()
@@ -560,6 +562,7 @@ func TestPruningCostsNothingWhileNothingIsDropped(t *testing.T) {
 	taken()
 	w := o.ready("w", fields{"want": "main"})
 	tc.Equal(t, taken(), []string{"PATCH widgets/w", "PATCH widgets/w/status", "POST configmaps", "PATCH widgets/w/status", "PATCH configmaps/main"})
+	isNew.Store(false)
 
 	again := func(runs int) {
 		o.annotateAlso(w, reconciler.RunAnnotation, time.Now().String())

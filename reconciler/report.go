@@ -29,7 +29,8 @@ import (
 )
 
 // conclude puts a run's outcome into the schedule, the status, an Event and the log.
-func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execute.Ending) schedule.Verdict {
+// With isShown, the status has it already.
+func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execute.Ending, isShown bool) schedule.Verdict {
 	res, err, secrets := end.Result, end.Err, end.Secrets
 	// A failure is judged first, since the status must say whether it is the last. A success
 	// is judged last, since it becomes a failure if the status that it asks for is refused.
@@ -44,7 +45,10 @@ func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execut
 		}
 		return redact.Error(secrets, err) // a refusal quotes the value
 	}
-	writeErr := write(ctx)
+	var writeErr error
+	if !isShown {
+		writeErr = write(ctx)
+	}
 	if refusesContent(writeErr) && len(res.Status)+len(res.Conditions)+len(res.Reason) > 0 {
 		// What the runner wants in the status must not keep the object from saying so.
 		res.Status, res.Conditions, res.Reason = nil, nil, ""

@@ -85,7 +85,7 @@ func (r *Reconciler) run(
 	}
 	r.checkChildren(ctx, obj, &end)
 	version := obj.GetResourceVersion()
-	verdict := r.conclude(ctx, obj, end)
+	verdict := r.conclude(ctx, obj, end, r.saysTheSame(obj, granted, end))
 	done(string(verdict.Phase))
 	ended(status.Phase(verdict.Phase), verdict.Err)
 	if verdict.Err == nil && end.Pruning.RunNow {

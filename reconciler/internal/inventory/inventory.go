@@ -242,6 +242,16 @@ func (inv *Inventory) IsIncidental(e *Entry) bool {
 	return e.IsEvent() || e.Last != nil && e.Last.UID == inv.Owner.UID
 }
 
+// WroteOwner reports a run that has changed its own object, or that object's status.
+func (inv Inventory) WroteOwner() bool {
+	for _, e := range inv.Entries {
+		if e.Changed && e.Name == inv.Owner.Key.Name && e.Resource.Group == inv.Owner.Kind.Group {
+			return true
+		}
+	}
+	return false
+}
+
 // Interest is how much an object matters to a run's owner.
 type Interest uint8
 
