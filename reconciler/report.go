@@ -30,7 +30,12 @@ import (
 
 // conclude puts a run's outcome into the schedule, the status, an Event and the log.
 // With isShown, the status has it already.
-func (r *Reconciler) conclude(ctx context.Context, obj client.Object, end execute.Ending, isShown bool) schedule.Verdict {
+func (r *Reconciler) conclude(
+	ctx context.Context,
+	obj client.Object,
+	end execute.Ending,
+	isShown bool,
+) schedule.Verdict {
 	res, err, secrets := end.Result, end.Err, end.Secrets
 	// A failure is judged first, since the status must say whether it is the last. A success
 	// is judged last, since it becomes a failure if the status that it asks for is refused.
