@@ -196,7 +196,7 @@ func TestTheWarmEngineComesBackAfterAFailedStart(t *testing.T) {
 // Such a parent would pass its self-check, and lack a fast path for as long as it lives.
 func TestAParentThatMayHaveLoadedOnlyAPartIsNotUsed(t *testing.T) {
 	env, fault := beforeWarmUp(t, `def refuse(event, args):
-        if event == 'open' and str(args[0]).endswith('/modules/lineinfile.py'): raise OSError(24, 'Too many open files')
+        if event == 'open' and '/lookup/' in str(args[0]) and '/password.' in str(args[0]): raise OSError(24, 'Too many open files')
     if open(os.path.dirname(__file__) + '/on').read():
         os.remove(os.path.dirname(sys.orig_argv[1]) + '/playloop/check.py')
     else: sys.addaudithook(refuse)`)
