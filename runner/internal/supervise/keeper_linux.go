@@ -47,7 +47,7 @@ func killDescendants(int) {
 func children() (pids []int) {
 	self := strconv.Itoa(os.Getpid())
 	for _, pid := range allProcesses() {
-		if _, parent := stateAndParent(pid); parent == self {
+		if statOf(pid).parent == self {
 			pids = append(pids, pid)
 		}
 	}
@@ -64,11 +64,20 @@ func allProcesses() (pids []int) {
 	return pids
 }
 
-func stateAndParent(pid int) (state, parent string) {
-	// They follow the name, which is in brackets and may hold anything.
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-		return string(fields[0]), string(fields[1])
+// stat is what Linux tells of a process. It is empty for one that is gone.
+type stat struct {
+	state, parent string
+	threads       int
+}
+
+func statOf(pid int) stat {
+	const stateField, parentField, threadsField = 0, 1, 17
+	// The fields follow the name, which is in brackets and may hold anything.
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
+	if len(fields) <= threadsField {
+		return stat{}
 	}
-	return "", ""
+	threads, _ := strconv.Atoi(string(fields[threadsField]))
+	return stat{state: string(fields[stateField]), parent: string(fields[parentField]), threads: threads}
 }

@@ -57,7 +57,8 @@ func killIfMarked(pid int, mark uint64) bool {
 	if err := process.Kill(); err != nil {
 		return false
 	}
-	if state, _ := stateAndParent(pid); state != "Z" {
+	// The state is that of the first thread. Until the last has ended, neither it nor its children can be reaped.
+	if now := statOf(pid); now.state != "Z" || now.threads > 1 {
 		return true
 	}
 	_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // orphans fall to a host that is process 1
