@@ -3,19 +3,17 @@ package scaffold
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/playloop-io/playloop/reconciler/internal/manifests"
 )
 
 // manifest is one object, with the fields of each kind that is read here.
@@ -76,21 +74,16 @@ func documents[T any](path string) (all []T, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 4096)
-	for {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return all, nil
-		} else if err != nil {
-			return all, err
-		}
-		if len(raw) == 0 || raw[0] != '{' {
-			continue
+	err = manifests.EachDocument(file, func(raw []byte) error {
+		if raw[0] != '{' {
+			return nil
 		}
 		var document T
 		if err := json.Unmarshal(raw, &document); err != nil {
-			return all, err
+			return err
 		}
 		all = append(all, document)
-	}
+		return nil
+	})
+	return all, err
 }

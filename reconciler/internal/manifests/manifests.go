@@ -20,7 +20,7 @@ import (
 )
 
 // Find returns the given files, and the YAML and JSON files in and below the given folders.
-// In a folder it passes over hidden files, and kustomize's own.
+// In a folder it passes over hidden files and folders, and kustomize's own.
 func Find(paths ...string) (files []string, err error) {
 	for _, root := range paths {
 		info, err := os.Stat(root)
@@ -36,7 +36,11 @@ func Find(paths ...string) (files []string, err error) {
 				return fmt.Errorf("%s: %w", root, err)
 			}
 			name := strings.ToLower(entry.Name())
-			isOurs := !strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomiz")
+			isHidden := path != "." && strings.HasPrefix(name, ".")
+			if isHidden && entry.IsDir() {
+				return fs.SkipDir
+			}
+			isOurs := !isHidden && !strings.HasPrefix(name, "kustomiz")
 			if !entry.IsDir() && isOurs && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
 				files = append(files, filepath.Join(root, path))
 			}
@@ -50,29 +54,40 @@ func Find(paths ...string) (files []string, err error) {
 }
 
 // Read returns the objects in a file, with the items of a List in its place.
-// A document that is a sequence is a patch for kustomize, and is passed over.
 func Read(path string) (objects []*unstructured.Unstructured, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	err = EachDocument(file, func(document []byte) error {
+		found, err := decode(document)
+		objects = append(objects, found...)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	return objects, nil
+}
+
+// EachDocument calls use with each document of YAML or JSON, as JSON, until one fails.
+// A document that is a sequence is a patch for kustomize, and is passed over.
+func EachDocument(file io.Reader, use func(document []byte) error) error {
 	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 4096)
 	for number := 1; ; number++ {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s, document %d: %w", path, number, err)
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		if len(raw) == 0 || raw[0] == '[' || string(raw) == "null" {
-			continue
+		isEmpty := len(document) == 0 || string(document) == "null"
+		if err == nil && !isEmpty && document[0] != '[' {
+			err = use(document)
 		}
-		found, err := decode(raw)
 		if err != nil {
-			return nil, fmt.Errorf("%s, document %d: %w", path, number, err)
+			return fmt.Errorf("document %d: %w", number, err)
 		}
-		objects = append(objects, found...)
 	}
 }
 

@@ -1,0 +1,29 @@
+package manifests_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
+	"github.com/playloop-io/playloop/reconciler/internal/manifests"
+)
+
+func TestFindPassesOverWhatIsHiddenOrKustomizes(t *testing.T) {
+	dir := tc.Folder(t, map[string]string{
+		"a.yaml": "", "deep/b.JSON": "", "README.md": "", "kustomization.yaml": "", ".swap.yaml": "",
+		".ipynb_checkpoints/a-checkpoint.yaml": "",
+	})
+	files, err := manifests.Find(dir)
+	tc.Must(t, err)
+	tc.Equal(t, strings.ReplaceAll(strings.Join(files, " "), dir, ""), "/a.yaml /deep/b.JSON")
+}
+
+func TestReadNamesTheDocumentAndQuotesNothingOfIt(t *testing.T) {
+	content := "# a comment\n---\n- op: add\n---\napiVersion: v1\nkind: Secret\n---\nstringData: {password: hunter2}\n"
+	_, err := manifests.Read(filepath.Join(tc.Folder(t, map[string]string{"f.yaml": content}), "f.yaml"))
+	tc.Contains(t, err, "f.yaml, document 4: it is no Kubernetes object")
+	if strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("the error quotes the Secret: %v", err)
+	}
+}
