@@ -109,28 +109,66 @@ func TestTheCommandTest(t *testing.T) {
 	tc.Contains(t, out, "No findings, and 1 accepted, in 1 case")
 }
 
-func TestTheCommandTestLeavesNothingAfterTwoInterrupts(t *testing.T) {
-	tc.NeedsTools(t)
-	scratch := t.TempDir()
+// startTest returns once the command has started its etcd and its API server, with a function that lists the two.
+func startTest(t *testing.T, scratch string) (*exec.Cmd, func() []string) {
 	cmd := exec.CommandContext(t.Context(), shared.Binary(t), "test", "--jobs=1")
 	cmd.Dir, cmd.Env = testedProject(t), append(os.Environ(), "TMPDIR="+scratch)
 	tc.Must(t, cmd.Start())
-	servers := func() []string {
-		folders, _ := filepath.Glob(filepath.Join(scratch, "k8s_test_framework_*"))
-		return folders
-	}
-	for _, count := range []int{1, 2} { // etcd, and then the API server
-		tc.Eventually(t, func() error {
-			if len(servers()) < count {
-				return errors.New("it has not started")
+	servers := func() (found []string) {
+		processes, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+		for _, path := range processes {
+			line, _ := os.ReadFile(path) // it may have ended
+			program, _, _ := strings.Cut(string(line), "\x00")
+			isServer := filepath.Base(program) == "etcd" || filepath.Base(program) == "kube-apiserver"
+			if isServer && strings.Contains(string(line), scratch) {
+				found = append(found, program)
 			}
-			return nil
-		})
-		tc.Must(t, cmd.Process.Signal(os.Interrupt))
+		}
+		return found
 	}
+	tc.Eventually(t, func() error {
+		if len(servers()) < 2 {
+			return errors.New("they have not started")
+		}
+		return nil
+	})
+	return cmd, servers
+}
+
+func TestTheCommandTestLeavesNothingAfterTwoInterrupts(t *testing.T) {
+	tc.NeedsTools(t)
+	scratch := t.TempDir()
+	cmd, servers := startTest(t, scratch)
+	tc.Must(t, cmd.Process.Signal(os.Interrupt))
+	_ = cmd.Process.Signal(os.Interrupt) // it may have ended
 	_ = cmd.Wait()
 	tc.Equal(t, cmd.ProcessState.ExitCode(), 2)
 	tc.Equal(t, servers(), nil)
+	left, err := os.ReadDir(scratch)
+	tc.Must(t, err)
+	tc.Equal(t, len(left), 0)
+}
+
+func TestTheCommandTestLeavesNoServerWhenItIsKilled(t *testing.T) {
+	tc.NeedsTools(t)
+	cmd, servers := startTest(t, t.TempDir())
+	tc.Must(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	tc.Eventually(t, func() error {
+		if left := servers(); len(left) > 0 {
+			return fmt.Errorf("still running: %v", left)
+		}
+		return nil
+	})
+}
+
+// A template may call any method by its name, so the linker then keeps them all: 26 MB, and 12 MiB of memory.
+func TestTheBinaryExecutesNoGoTemplate(t *testing.T) {
+	tc.NeedsTools(t)
+	symbols, err := exec.CommandContext(t.Context(), "go", "tool", "nm", shared.Binary(t)).Output()
+	tc.Must(t, err)
+	tc.Equal(t, bytes.Contains(symbols, []byte(" main.main\n")), true)
+	tc.Equal(t, bytes.Contains(symbols, []byte("text/template.(*state).evalField")), false)
 }
 
 // envtestMirror serves a release whose programs start those on PATH, and returns the URL of its index.
@@ -164,6 +202,10 @@ func TestTheCommandTestSaysWhatItLacks(t *testing.T) {
 	tc.Contains(t, said, "could not be downloaded", "set KUBEBUILDER_ASSETS")
 	_, said = runTest(t, dir, []string{"KUBEBUILDER_ASSETS=" + dir}, 2, index)
 	tc.Contains(t, said, "which has no etcd")
+	broken := tc.Folder(t, map[string]string{"etcd": "#!/bin/sh\necho no room left >&2; exit 3", "kube-apiserver": "#!/bin/sh\nexec sleep 600"})
+	tc.Must(t, errors.Join(os.Chmod(filepath.Join(broken, "etcd"), 0o700), os.Chmod(filepath.Join(broken, "kube-apiserver"), 0o700)))
+	_, said = runTest(t, dir, []string{"KUBEBUILDER_ASSETS=" + broken}, 2)
+	tc.Contains(t, said, "etcd ended", "exit status 3", "no room left")
 	_, said = runTest(t, t.TempDir(), nil, 2)
 	tc.Contains(t, said, "run test in a project's folder")
 }

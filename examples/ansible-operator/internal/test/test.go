@@ -158,7 +158,7 @@ func (c *command) verify(ctx context.Context, env []string) (*verify.Report, err
 	if strings.Count(c.options.Case, "/") >= 2 && !c.set.Changed("jobs") {
 		jobs = min(jobs, 2)
 	}
-	servers := startServers(jobs, c.envtestIndex)
+	servers := startServers(ctx, jobs, c.envtestIndex)
 	defer servers.stop()
 
 	roleMetrics, err := metrics.ServeRoles(prometheus.NewRegistry(), logr.Discard())

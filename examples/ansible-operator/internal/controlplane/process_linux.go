@@ -1,0 +1,8 @@
+package controlplane
+
+import "syscall"
+
+// processAttributes keep a terminal's Ctrl-C from a program, which is needed for cleaning up, and end it with this process.
+func processAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
