@@ -1,4 +1,4 @@
-"""Spares the lookup template its deep copy of all variables, for as long as its task has no worker."""
+"""Spares a run deep copies that nothing needs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,14 @@ from playloop.warm.adapter import adapter
 UNCHANGING = {str, int, float, bool, type(None), type, *adapter.string_types()}
 
 
-def install() -> None:
+def share_strings() -> None:
+    """Ansible copies each file that it has parsed. Its own strings cannot change, any more than Python's."""
+    for kind in adapter.string_types():
+        kind.__deepcopy__ = lambda text, _: text
+
+
+def put_off_copy_of_variables() -> None:
+    """The lookup template copies them all."""
     lookup_loader.get("template", class_only=True).run.__globals__["deepcopy"] = _copy_variables
 
 
