@@ -48,7 +48,7 @@ func main() {
 }
 
 // untilSignal ends at the first signal to stop. A second one ends the process at once, except in test, which
-// would leave its API servers running.
+// has API servers to stop and their data to remove.
 func untilSignal(command string) context.Context {
 	if command != "test" {
 		return ctrl.SetupSignalHandler()

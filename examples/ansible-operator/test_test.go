@@ -162,6 +162,25 @@ func TestTheCommandTestLeavesNoServerWhenItIsKilled(t *testing.T) {
 	})
 }
 
+func TestTheCommandTestSaysThatAServerHasDied(t *testing.T) {
+	tc.NeedsTools(t)
+	// The first API server finds its port taken. The second is killed by the role.
+	programs := tc.Folder(t, map[string]string{
+		"etcd": "#!/bin/sh\nexec etcd \"$@\"",
+		"kube-apiserver": `#!/bin/sh
+mkdir "$0.tried" && echo "bind: address already in use" && exit 1
+echo $$ >"$0.pid"
+exec kube-apiserver "$@"`,
+	})
+	server := filepath.Join(programs, "kube-apiserver")
+	tc.Must(t, errors.Join(os.Chmod(filepath.Join(programs, "etcd"), 0o700), os.Chmod(server, 0o700)))
+	dir := testedProject(t)
+	role := fmt.Sprintf("- shell: kill -KILL $(cat %s.pid)", server)
+	tc.Must(t, os.WriteFile(filepath.Join(dir, "roles/db/tasks/main.yml"), []byte(role), 0o600))
+	_, said := runTest(t, dir, []string{"KUBEBUILDER_ASSETS=" + programs}, 2)
+	tc.Contains(t, said, "an API server was lost", "kube-apiserver ended (signal: killed)")
+}
+
 // A template may call any method by its name, so the linker then keeps them all: 26 MB, and 12 MiB of memory.
 func TestTheBinaryExecutesNoGoTemplate(t *testing.T) {
 	tc.NeedsTools(t)

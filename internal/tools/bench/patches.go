@@ -42,7 +42,7 @@ func compareWithEarlier(ctx context.Context, dir string) {
 	binary := must(testcluster.Build(testcluster.DropIn, dir))
 	for _, s := range subjects() {
 		rivals := []*rival{{name: "earlier", binary: must(filepath.Abs(earlier))}, {name: "this tree", binary: binary}}
-		s.starts *= 4 // two rivals leave the time
+		s.starts *= 3 // two rivals leave the time
 		takeTurns(ctx, dir, s, rivals)
 	}
 }

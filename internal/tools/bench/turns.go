@@ -38,14 +38,14 @@ type subject struct {
 // subjects are the small role, and the roles of ansible/awx-operator if AWX names a clone. PROJECT picks one.
 func subjects() []subject {
 	all := []subject{{
-		name: "small", dir: workload, edit: `{"spec": {"banner": "banner %d"}}`, starts: 2, edits: 10,
+		name: "small", dir: workload, edit: `{"spec": {"banner": "banner %d"}}`, starts: 3, edits: 20,
 		object: func(namespace string) *unstructured.Unstructured {
 			return testcluster.Widget(namespace, "one", map[string]any{"banner": "first"})
 		},
 	}}
 	if dir := os.Getenv("AWX"); dir != "" {
 		all = append(all, subject{
-			name: "awx", dir: dir, crds: []string{filepath.Join(dir, "config/crd/bases")}, starts: 1, edits: 4,
+			name: "awx", dir: dir, crds: []string{filepath.Join(dir, "config/crd/bases")}, starts: 1, edits: 6,
 			edit: `{"spec": {"extra_settings": [{"setting": "A_NUMBER", "value": %d}]}}`,
 			env: []string{
 				"OPERATOR_VERSION=" + awxVersion, "DEFAULT_AWX_VERSION=" + awxVersion,

@@ -118,7 +118,7 @@ func (v *verifier) suspicions(cases []*testCase, times int) (all []*suspicion) {
 // judgedSteps are the sound steps, and the one after them if its failure is the runner's own.
 func (s *sample) judgedSteps() []*step {
 	sound := len(s.soundSteps())
-	if sound < len(s.steps) && s.problem == "" && !s.unfinished {
+	if sound < len(s.steps) && s.problem == "" {
 		return s.steps[:sound+1]
 	}
 	return s.steps[:sound]

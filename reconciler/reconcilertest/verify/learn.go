@@ -21,7 +21,7 @@ func (s *sample) soundSteps() []*step {
 
 // learn takes from the clean lives what differs by chance, and what every run changes.
 func (v *verifier) learn(s *sample) {
-	if s.unfinished || s.problem != "" {
+	if s.problem != "" {
 		return
 	}
 	s.restless = nil

@@ -225,7 +225,7 @@ func (v *verifier) cleanLife(s *sample, mayBeLeftOut bool) job {
 		if mayBeLeftOut && v.isLate() && s != v.samples[0] {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			s.unfinished = true
+			s.problem = "The time was up before its first run: raise the time limit, or verify this sample alone."
 			return nil
 		}
 		passages, err := w.live(ctx, s)

@@ -40,6 +40,16 @@ func TestATimeLimitIsInTheReport(t *testing.T) {
 	tc.Contains(t, report, "ok    rerun     1 case", "-     kill      0 of 2 cases", "No findings in a sample of 3 out of 9 cases")
 }
 
+func TestASampleThatTheTimeLimitLeavesOutIsNotVerified(t *testing.T) {
+	work := inGo(func(r *run) error { return r.configMap("first", nil) })
+	folder := tc.Folder(t, map[string]string{"a.yaml": manifest("a", "{}"), "b.yaml": manifest("b", "{}")})
+	opts := verify.Options{Files: []string{folder}, TimeLimit: time.Nanosecond}
+	report := verifyOn(t, sharedServer(t), work, reconciler.Options{}, opts)
+	tc.Equal(t, report.Incomplete(), true)
+	tc.Equal(t, report.Samples[0].Error, "")
+	tc.Contains(t, report, "ERROR The time was up before its first run")
+}
+
 func manifest(name, spec string) string {
 	return fmt.Sprintf("---\napiVersion: test.playloop.io/v1\nkind: Widget\nmetadata: {name: %s}\nspec: %s\n", name, spec)
 }

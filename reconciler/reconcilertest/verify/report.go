@@ -155,7 +155,6 @@ func (v *verifier) report(cases []*testCase, suspicions []*suspicion) *Report {
 
 // Some reasons for which a check is skipped.
 const (
-	timeWasUp    = "the time was up"
 	afterFailure = "a run before it does not succeed"
 	notAskedFor  = "not asked for"
 )
@@ -178,8 +177,6 @@ func (v *verifier) coverage(s *sample, check Check, cases []*testCase) Coverage 
 	}
 	switch {
 	case c.Planned > 0:
-	case s.unfinished:
-		c.Skipped = timeWasUp
 	case len(s.soundSteps()) < len(s.steps):
 		c.Skipped = afterFailure
 	case strings.Contains(strings.TrimSuffix(v.Case, "/"), "/"):

@@ -29,8 +29,6 @@ type sample struct {
 	restless []compare.Field
 	// problem says why nothing could be checked, or is empty.
 	problem string
-	// unfinished is true if the time was up before its clean runs.
-	unfinished bool
 }
 
 func (s *sample) key() compare.Key { return compare.KeyOf(s.object) }

@@ -48,10 +48,6 @@ func (r *Report) writeSample(out *strings.Builder, s Sample) {
 		out.WriteString(", from " + s.File)
 	}
 	out.WriteString("\n")
-	if s.wasNotBegun() {
-		fmt.Fprintf(out, "  -     %s\n\n", timeWasUp)
-		return
-	}
 	for _, c := range s.Checks {
 		found := len(slices.DeleteFunc(r.Open(), func(f Finding) bool { return f.Sample != s.Name || f.Check != c.Check }))
 		verdict, detail := "ok", count(c.Ran, "case")
@@ -74,10 +70,6 @@ func (r *Report) writeSample(out *strings.Builder, s Sample) {
 		fmt.Fprintf(out, "  ERROR %s\n", strings.ReplaceAll(s.Error, "\n", "\n        "))
 	}
 	out.WriteString("\n")
-}
-
-func (s Sample) wasNotBegun() bool {
-	return s.Error == "" && len(s.Checks) > 0 && s.Checks[0].Skipped == timeWasUp
 }
 
 // String returns the finding for a person to read.
@@ -132,13 +124,10 @@ func describeTask(task events.Task) string {
 }
 
 func (r *Report) summary() string {
-	ran, planned, unstarted := 0, 0, 0
+	ran, planned := 0, 0
 	for _, s := range r.Samples {
 		for _, c := range s.Checks {
 			ran, planned = ran+c.Ran, planned+c.Planned
-		}
-		if s.wasNotBegun() {
-			unstarted++
 		}
 	}
 	open := len(r.Open())
@@ -154,9 +143,6 @@ func (r *Report) summary() string {
 		summary += fmt.Sprintf(" in a sample of %d out of %s (%v).", ran, count(planned, "case"), took)
 	} else {
 		summary += fmt.Sprintf(" in %s (%v).", count(ran, "case"), took)
-	}
-	if unstarted > 0 {
-		summary += fmt.Sprintf(" The time was up before %s.", count(unstarted, "object"))
 	}
 	if r.Incomplete() {
 		summary += " Not all could be verified: see ERROR above."

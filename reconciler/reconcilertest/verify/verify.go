@@ -48,7 +48,8 @@ type Options struct {
 
 	// Case limits the cases to one, or to those whose name begins with it, such as "shop/create". The default is all.
 	Case string
-	// TimeLimit is when no further case begins. The report says how many were left out. The default is no limit.
+	// TimeLimit is when no further case begins. The report says how many were left out, and is incomplete if a whole
+	// sample was. The default is no limit.
 	TimeLimit time.Duration
 	// RunTimeout fails a run that takes longer. The default is two minutes.
 	RunTimeout time.Duration

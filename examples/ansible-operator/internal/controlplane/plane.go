@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,35 +39,52 @@ type Plane struct {
 
 	folder  string
 	running sync.WaitGroup
+	life    context.Context // it ends with either program, for that program's reason
 	end     context.CancelCauseFunc
 }
 
 // Start runs the programs of a folder, and returns once the API server is ready. The context bounds only the start.
-func Start(ctx context.Context, programs string) (_ *Plane, err error) {
-	p := &Plane{}
-	p.folder, err = os.MkdirTemp("", "playloop-cluster-")
+func Start(ctx context.Context, programs string) (p *Plane, err error) {
+	for range 3 {
+		p, err = start(ctx, programs)
+		lostItsPort := err != nil && strings.Contains(err.Error(), "address already in use") // no port can be reserved
+		if !lostItsPort {
+			break
+		}
+	}
+	return p, err
+}
+
+func start(ctx context.Context, programs string) (*Plane, error) {
+	folder, err := os.MkdirTemp("", "playloop-cluster-")
 	if err != nil {
 		return nil, err
 	}
-	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	p.end = end
-	defer func() {
-		if err != nil {
-			p.Stop()
-		}
-	}()
+	p := &Plane{folder: folder}
+	p.life, p.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := p.launch(ctx, programs); err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plane) launch(ctx context.Context, programs string) error {
 	port, err := freePort()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p.Admin, err = writeCredentials(p.folder, port)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p.running.Go(func() { end(p.run(life, filepath.Join(programs, "etcd"), etcdFlags(p.folder))) })
-	p.running.Go(func() { end(p.run(life, filepath.Join(programs, "kube-apiserver"), serverFlags(p.folder, port))) })
-	return p, p.waitUntilReady(ctx, life)
+	p.running.Go(func() { p.end(p.run(filepath.Join(programs, "etcd"), etcdFlags(p.folder))) })
+	p.running.Go(func() { p.end(p.run(filepath.Join(programs, "kube-apiserver"), serverFlags(p.folder, port))) })
+	return p.waitUntilReady(ctx)
 }
+
+// Err says which program has ended, and why. It is nil while both run.
+func (p *Plane) Err() error { return context.Cause(p.life) }
 
 // Stop kills the programs, and removes their data.
 func (p *Plane) Stop() {
@@ -148,61 +164,45 @@ func writeCredentials(folder, port string) (*rest.Config, error) {
 }
 
 // run returns why the program has ended, with the last lines that it printed.
-func (p *Plane) run(ctx context.Context, program string, flags []string) error {
+func (p *Plane) run(program string, flags []string) error {
 	name := filepath.Base(program)
 	log, err := os.Create(filepath.Join(p.folder, name+".log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.CommandContext(ctx, program, flags...)
+	cmd := exec.CommandContext(p.life, program, flags...)
 	cmd.Dir = p.folder
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = processAttributes()
 	ended := cmd.Run()
-	printed, _ := os.ReadFile(log.Name())
+	return fmt.Errorf("%s ended (%v): %s", name, ended, p.lastLinesOf(name))
+}
+
+func (p *Plane) lastLinesOf(program string) string {
+	printed, _ := os.ReadFile(filepath.Join(p.folder, program+".log"))
 	lines := strings.Split(strings.TrimSpace(string(printed)), "\n")
-	return fmt.Errorf("%s ended (%v): %s", name, ended, strings.Join(lines[max(0, len(lines)-3):], "\n"))
+	return strings.Join(lines[max(0, len(lines)-3):], "\n")
 }
 
 // waitUntilReady also waits for the namespace default, which the API server makes in the background.
-func (p *Plane) waitUntilReady(ctx, life context.Context) error {
+func (p *Plane) waitUntilReady(ctx context.Context) error {
 	client, err := rest.HTTPClientFor(p.Admin)
 	if err != nil {
 		return err
 	}
 	defer client.CloseIdleConnections()
-	for _, path := range []string{"/readyz", "/api/v1/namespaces/default"} {
-		err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
-			response, err := get(ctx, client, p.Admin.Host+path)
-			if err != nil {
-				return false, context.Cause(life)
+	isReady := func(ctx context.Context) (bool, error) {
+		for _, path := range []string{"/readyz", "/api/v1/namespaces/default"} {
+			if _, err := read(ctx, client, p.Admin.Host+path); err != nil {
+				return false, p.Err()
 			}
-			return true, response.Body.Close()
-		})
-		if errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("kube-apiserver is not ready after %s: try fewer --jobs", startTimeout)
 		}
-		if err != nil {
-			return err
-		}
+		return true, nil
 	}
-	return nil
-}
-
-// get takes any answer but 200 for an error.
-func get(ctx context.Context, client *http.Client, url string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return nil, err
+	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startTimeout, true, isReady)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("kube-apiserver is not ready after %s: %s", startTimeout, p.lastLinesOf("kube-apiserver"))
 	}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		_ = response.Body.Close()
-		return nil, fmt.Errorf("%s answers %s", request.URL.Redacted(), response.Status)
-	}
-	return response, nil
+	return err
 }

@@ -15,6 +15,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
@@ -43,8 +44,8 @@ func FindPrograms(ctx context.Context, index string) (string, error) {
 		err = download(ctx, cmp.Or(index, envtest.DefaultBinaryAssetsIndexURL), folder)
 	}
 	if err != nil {
-		return "", fmt.Errorf("etcd and kube-apiserver %s could not be downloaded. Without a network, "+
-			"set %s to a folder that has both: %w", version, assetsVariable, err)
+		return "", fmt.Errorf("etcd and kube-apiserver %s could not be downloaded: %w. "+
+			"To do without a download, set %s to a folder that has both", version, err, assetsVariable)
 	}
 	return filepath.Abs(folder)
 }
@@ -59,7 +60,8 @@ func missingFrom(folder string) (program string) {
 }
 
 func download(ctx context.Context, indexURL, folder string) error {
-	text, err := read(ctx, indexURL)
+	client := &http.Client{Timeout: 10 * time.Minute}
+	text, err := read(ctx, client, indexURL)
 	if err != nil {
 		return err
 	}
@@ -74,7 +76,7 @@ func download(ctx context.Context, indexURL, folder string) error {
 	if !found {
 		return fmt.Errorf("the index does not list %s", name)
 	}
-	archive, err := read(ctx, entry.SelfLink)
+	archive, err := read(ctx, client, entry.SelfLink)
 	if err != nil {
 		return err
 	}
@@ -84,12 +86,20 @@ func download(ctx context.Context, indexURL, folder string) error {
 	return unpack(archive, folder)
 }
 
-func read(ctx context.Context, url string) ([]byte, error) {
-	response, err := get(ctx, http.DefaultClient, url)
+// read takes any answer but 200 for an error.
+func read(ctx context.Context, client *http.Client, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %s", request.URL.Redacted(), response.Status)
+	}
 	return io.ReadAll(response.Body)
 }
 

@@ -40,13 +40,9 @@ func (c *command) write(report *verify.Report) error {
 	return errors.Join(rbacErr, junitErr)
 }
 
-const timeWasUp = "the time was up"
-
 func isSampled(report *verify.Report) bool {
 	return slices.ContainsFunc(report.Samples, func(s verify.Sample) bool {
-		return slices.ContainsFunc(s.Checks, func(c verify.Coverage) bool {
-			return c.Ran < c.Planned || c.Skipped == timeWasUp
-		})
+		return slices.ContainsFunc(s.Checks, func(c verify.Coverage) bool { return c.Ran < c.Planned })
 	})
 }
 
@@ -153,7 +149,7 @@ func (s *junitSuite) add(coverage verify.Coverage, report *verify.Report) {
 		test.Failure.Text += f.String() + "\n"
 	}
 	if coverage.Ran == 0 && test.Failure == nil {
-		test.Skipped = &junitMessage{Message: cmp.Or(coverage.Skipped, timeWasUp)}
+		test.Skipped = &junitMessage{Message: cmp.Or(coverage.Skipped, "the time was up")}
 		s.Skipped++
 	}
 	s.Cases = append(s.Cases, test)

@@ -47,6 +47,16 @@ func (s *servers) wait() (started []verify.Server, err error) {
 	return started, nil
 }
 
+// failure says why a server has ended by itself, after which no result can be trusted.
+func (s *servers) failure() error {
+	for _, plane := range s.planes {
+		if err := plane.Err(); err != nil {
+			return fmt.Errorf("an API server was lost, so try fewer --jobs if memory is short: %w", err)
+		}
+	}
+	return nil
+}
+
 // stop ends the programs, and removes their data.
 func (s *servers) stop() {
 	s.giveUp()

@@ -2,6 +2,7 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -190,7 +191,7 @@ func (c *command) verify(ctx context.Context, env []string) (*verify.Report, err
 			each.Close()
 		}
 	}()
-	return verify.Run(ctx, started, func(mgr ctrl.Manager) error {
+	report, err := verify.Run(ctx, started, func(mgr ctrl.Manager) error {
 		shared, err := gateway.New(mgr, gateway.Options{NoOwners: !c.InjectOwner})
 		if err != nil {
 			return err
@@ -198,6 +199,7 @@ func (c *command) verify(ctx context.Context, env []string) (*verify.Report, err
 		gateways = append(gateways, shared)
 		return register(mgr, all, shared)
 	}, c.options)
+	return report, cmp.Or(servers.failure(), err)
 }
 
 func register(mgr ctrl.Manager, all []watches.Watch, shared *gateway.Gateway) error {
