@@ -17,7 +17,7 @@ modules      chooses whether a module needs a new interpreter
 environment  the variables that need one
 sources      reads a module and its module_utils, and finds the code that needs one
 launch       runs a module in place or in a fork
-k8s          shares the Kubernetes client's connections, and keeps its state from crossing a boundary
+k8s          parses a kubeconfig once, and keeps the Kubernetes client's state from crossing a boundary
 typed_apis   imports that client's typed APIs on use
 
 data         reads the object's variables in little memory
@@ -25,7 +25,6 @@ searches     finds each plugin once in a run
 templates    compiles each Jinja text once
 shelf        keeps compiled templates and modules from run to run
 keywords     reads and copies the keywords of tasks faster
-copies       spares the lookup template its copy of all variables
+copies       spares a run deep copies of strings, and of all variables
 stack        finds the caller of a deprecated function faster
-garbage      collects seldom while a run is small
 """

@@ -6,16 +6,12 @@ import functools
 import os
 import pickle
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import yaml
 
 CORE_CLIENT = "ansible_collections.kubernetes.core.plugins.module_utils.k8s.client"
-TLS_FILES = ("ca_certs", "cert_file", "key_file")
-
-_connections: dict[str, Any] = {}
 
 
 def parse_kubeconfig_once() -> None:
@@ -43,29 +39,6 @@ def _parsed(text: str | bytes) -> bytes:
     return pickle.dumps(yaml.load(text, yaml.CSafeLoader))
 
 
-def share_connections() -> None:
-    """Clients with the same TLS settings share a connection. Tokens and impersonation go with each request."""
-    try:
-        from kubernetes.client import rest
-    except ImportError:  # a project need not have the client
-        return
-    urllib3 = rest.urllib3
-
-    def pool(**settings: Any) -> Any:
-        if not all(isinstance(value, (str, int, type(None))) for value in settings.values()):  # such as a Retry
-            return urllib3.PoolManager(**settings)
-        try:
-            files = [Path(path).read_bytes() for name in TLS_FILES if (path := settings.get(name))]
-        except OSError:  # a request will say so
-            return urllib3.PoolManager(**settings)
-        key = repr((settings, files))
-        if key not in _connections:
-            _connections[key] = urllib3.PoolManager(**settings)
-        return _connections[key]
-
-    vars(rest)["urllib3"] = SimpleNamespace(**{**vars(urllib3), "PoolManager": pool})
-
-
 def pools_clients() -> bool:
     """Since 2.4, kubernetes.core keys its clients by their whole configuration, impersonation included."""
     return isinstance(getattr(sys.modules.get(CORE_CLIENT), "_pool", None), dict)
@@ -73,7 +46,6 @@ def pools_clients() -> bool:
 
 def forget_connections() -> None:
     """Two processes must not share one TLS connection."""
-    _connections.clear()
     if pools_clients():
         sys.modules[CORE_CLIENT]._pool.clear()
 

@@ -22,7 +22,7 @@ from ansible.plugins.loader import module_loader
 from playloop.warm import environment, k8s, launch, patching, plugins, searches, sources
 from playloop.warm.adapter import adapter
 
-# These leave no state behind, so they run in the task's own process and share its API connection.
+# These leave no state behind, so they run in the task's own process.
 IN_PLACE = {
     "kubernetes.core": "k8s k8s_info k8s_exec k8s_log k8s_scale k8s_json_patch k8s_service k8s_cluster_info",
     "operator_sdk.util": "k8s_status k8s_event requeue_after osdk_metric",

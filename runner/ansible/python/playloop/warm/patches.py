@@ -41,7 +41,6 @@ PATCHES = (
     Patch("typed-apis", "typed_apis.install"),
     Patch("modules", "modules.install"),
     Patch("stack", "stack.install"),
-    Patch("api-connections", "k8s.share_connections"),
     Patch("kubeconfig", "k8s.parse_kubeconfig_once"),
     Patch("k8s-folder", "modules.skip_k8s_folder"),
     Patch("template-lookup", "copies.put_off_copy_of_variables"),
@@ -55,7 +54,6 @@ PATCHES = (
     Patch("tasks", "tasks.install"),
     Patch("results", "results.install"),
     Patch("object-data", "data.install"),
-    Patch("garbage", "garbage.install"),
     Patch("parser", "child.build_parser_once"),
 )
 
