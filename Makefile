@@ -8,6 +8,9 @@ with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin
 GO_TEST := go test -race -count=1 -p 3 -timeout 60m
 # The slowest start first, so that none is left to run alone at the end.
 ALL := ./runner/ansible ./reconciler ./internal/testing/faults ./...
+# The packages whose tests run Ansible. No engine or release changes what the others do.
+WITH_ANSIBLE := ./runner/ansible/... ./internal/testing/... ./examples/... ./reconciler/gateway \
+	./reconciler/reconcilertest/verify ./reconciler/watches/...
 
 .PHONY: help setup demo playground test test-matrix soak fuzz bench bench-load cross lint api-record
 
@@ -31,10 +34,10 @@ test: ## all tests; then a subset on the older Ansible, and one on the process e
 	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible -older-ansible
 	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible -process-engine
 
-test-matrix: ## all tests on both engines and both sides of ansible-core 2.19, and the Ansible runner's on other releases
+test-matrix: ## all that runs Ansible on both engines and both sides of 2.19, and the runner's tests on other releases
 	@internal/tools/scripts/setup.sh $(OLD_CORE) $(MORE_CORES)
-	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) $(ALL)
-	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) $(ALL)
+	$(call with) PLAYLOOP_ENGINE=process $(GO_TEST) $(WITH_ANSIBLE)
+	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=warm $(GO_TEST) $(WITH_ANSIBLE)
 	$(call with,$(OLD_CORE)) PLAYLOOP_ENGINE=process $(GO_TEST) ./runner/ansible
 	$(foreach core,$(MORE_CORES),$(call with,$(core)) PLAYLOOP_ENGINE=warm $(GO_TEST) ./runner/ansible &&) true
 

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	webv1 "github.com/playloop-io/playloop/examples/website/api/v1"
@@ -63,27 +64,66 @@ func (t *trial) launch(kind string) *testcluster.Program {
 	)
 }
 
-// toReady starts an operator, and returns it with the time until all objects were Ready.
-func (t *trial) toReady(ctx context.Context, kind string) (*testcluster.Program, float64) {
+// A race is an operator on its way to making all objects of a trial Ready. It runs only during its turns.
+type race struct {
+	*trial
+	operator *testcluster.Program
+	changes  watch.Interface
+	ready    map[string]bool
+	took     time.Duration // in all its turns
+	progress time.Duration // what it had taken when an object last became Ready
+}
+
+func (t *trial) enter(ctx context.Context, kind string) *race {
 	var list webv1.WebsiteList
 	check(t.client.List(ctx, &list, client.Limit(1)))
-	changes := must(
-		t.client.Watch(ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}),
-	)
-	defer changes.Stop()
-	start, operator, ready := time.Now(), t.launch(kind), map[string]bool{}
-	for len(ready) < t.objects {
+	from := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}
+	r := &race{trial: t, changes: must(t.client.Watch(ctx, &list, from)), ready: map[string]bool{}}
+	r.operator = t.launch(kind)
+	check(r.operator.Process.Signal(syscall.SIGSTOP))
+	return r
+}
+
+func (r *race) isOn() bool { return len(r.ready) < r.objects }
+
+// takeTurn lets the operator run for a second, or until all objects are Ready.
+func (r *race) takeTurn() {
+	start, end := time.Now(), time.After(time.Second)
+	check(r.operator.Process.Signal(syscall.SIGCONT))
+	defer func() {
+		check(r.operator.Process.Signal(syscall.SIGSTOP))
+		r.took += time.Since(start)
+	}()
+	if r.took-r.progress > 2*time.Minute {
+		panic(fmt.Sprintf("only %d objects became Ready", len(r.ready)))
+	}
+	for r.isOn() {
 		select {
-		case change := <-changes.ResultChan():
-			if site := change.Object.(*webv1.Website); meta.IsStatusConditionTrue(site.Status.Conditions, "Ready") {
-				ready[site.Name] = true
+		case change := <-r.changes.ResultChan():
+			site := change.Object.(*webv1.Website)
+			if meta.IsStatusConditionTrue(site.Status.Conditions, "Ready") {
+				r.ready[site.Name], r.progress = true, r.took
 			}
-		case <-time.After(2 * time.Minute):
-			operator.Stop(syscall.SIGKILL)
-			panic(fmt.Sprintf("only %d objects became Ready", len(ready)))
+		case <-end:
+			return
 		}
 	}
-	return operator, time.Since(start).Seconds()
+}
+
+// runInTurns has a change in the machine's speed fall on all alike. It leaves their operators running.
+func runInTurns(ctx context.Context, races ...*race) {
+	for slices.ContainsFunc(races, (*race).isOn) {
+		check(ctx.Err())
+		for _, r := range races {
+			if r.isOn() {
+				r.takeTurn()
+			}
+		}
+	}
+	for _, r := range races {
+		r.changes.Stop()
+		check(r.operator.Process.Signal(syscall.SIGCONT))
+	}
 }
 
 func report(ctx context.Context, operator *testcluster.Program) (heapMiB, writes float64) {
@@ -102,25 +142,32 @@ func compareLoad(ctx context.Context, dir string) {
 		"%-13s %8s %9s %10s %9s %8s %12s\n", "", "objects", "seconds", "objects/s", "heap MiB", "writes", "against hand",
 	)
 	for _, objects := range []int{1000, 10000} {
-		var byHand float64
-		for _, kind := range []string{"hand-written", "playloop", withChildren} {
-			func() {
-				t := newTrial(ctx, dir, objects, kind)
-				defer t.Stop()
-				operator, seconds := t.toReady(ctx, kind)
-				defer operator.Stop(syscall.SIGKILL)
-				heap, writes := report(ctx, operator)
-				byHand = cmp.Or(byHand, seconds)
-				fmt.Printf(
-					"%-13s %8d %9.1f %10.1f %9.1f %8.0f %12.2f\n",
-					kind, objects, seconds, float64(objects)/seconds, heap, writes, byHand/seconds,
-				)
-				operator.Stop(syscall.SIGKILL)
-				if kind == "playloop" && objects == 1000 {
-					t.restart(ctx)
-				}
-			}()
-		}
+		compareAt(ctx, dir, objects)
+	}
+}
+
+func compareAt(ctx context.Context, dir string, objects int) {
+	kinds := []string{"hand-written", "playloop", withChildren}
+	var races []*race
+	for _, kind := range kinds {
+		t := newTrial(ctx, dir, objects, kind)
+		defer t.Stop()
+		r := t.enter(ctx, kind)
+		defer r.operator.Stop(syscall.SIGKILL)
+		races = append(races, r)
+	}
+	runInTurns(ctx, races...)
+	for i, r := range races {
+		heap, writes := report(ctx, r.operator)
+		seconds := r.took.Seconds()
+		fmt.Printf(
+			"%-13s %8d %9.1f %10.1f %9.1f %8.0f %12.2f\n",
+			kinds[i], objects, seconds, float64(objects)/seconds, heap, writes, races[0].took.Seconds()/seconds,
+		)
+		r.operator.Stop(syscall.SIGKILL)
+	}
+	if objects == 1000 {
+		races[1].restart(ctx)
 	}
 }
 
@@ -143,8 +190,10 @@ func (t *trial) restart(ctx context.Context) {
 func measureWatchMemory(ctx context.Context, dir string) {
 	t := newTrial(ctx, dir, 1000, "secret")
 	defer t.Stop()
-	first, _ := t.toReady(ctx, "playloop")
-	first.Stop(syscall.SIGKILL)
+	first := t.enter(ctx, "playloop")
+	defer first.operator.Stop(syscall.SIGKILL)
+	runInTurns(ctx, first)
+	first.operator.Stop(syscall.SIGKILL)
 	operator := t.launch("playloop") // it must list them all at once
 	defer operator.Stop(syscall.SIGKILL)
 	until(ctx, 100*time.Millisecond, func() bool { return runs(operator.Log()) >= t.objects })

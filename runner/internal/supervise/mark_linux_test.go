@@ -16,7 +16,7 @@ const (
 
 // A copy of the test that starts under that name ends its first thread, and lives on in the others.
 // Linux shows it as a zombie, and once it is killed it takes a while to give back its memory.
-func init() {
+func init() { //nolint:gochecknoinits // only init is sure to run on the first thread
 	if os.Args[0] != slowToDie {
 		return
 	}

@@ -5,6 +5,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -175,8 +176,8 @@ func (p *Plane) run(program string, flags []string) error {
 	cmd.Dir = p.folder
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = processAttributes()
-	ended := cmd.Run()
-	return fmt.Errorf("%s ended (%v): %s", name, ended, p.lastLinesOf(name))
+	ended := cmp.Or(cmd.Run(), errors.New("exit status 0"))
+	return fmt.Errorf("%s ended (%w): %s", name, ended, p.lastLinesOf(name))
 }
 
 func (p *Plane) lastLinesOf(program string) string {
