@@ -43,6 +43,14 @@ func TestDiff(t *testing.T) {
 	operator, widget := shared.Operator(t, project, ns, nil, "--watches-file=watches-preview.yaml", "--status=both"), tc.Widget(ns, "w", map[string]any{"size": int64(1)})
 	c.Put(widget)
 	c.Await(widget, "Ready", metav1.ConditionTrue)
+	c.Eventually(func() error { // the run that confirms a child follows Ready
+		extra := configMap(ns, "extra")
+		c.Read(extra)
+		if history := extra.GetLabels()["playloop.io/history"]; !strings.HasPrefix(history, "r") {
+			return fmt.Errorf("the history %q is not yet that of a regular child", history)
+		}
+		return nil
+	})
 	operator.Stop(syscall.SIGTERM)
 	tc.Equal(t, diff(0, 0, "widgets/w"), "0 to create, 0 to change, 0 to delete, 0 to prune\n")
 
