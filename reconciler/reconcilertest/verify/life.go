@@ -219,13 +219,15 @@ func (v *verifier) liveCleanly(ctx context.Context) error {
 	return nil
 }
 
+const notBegun = "The time was up before its first run: raise the time limit, or verify this sample alone."
+
 func (v *verifier) cleanLife(s *sample, mayBeLeftOut bool) job {
 	return func(ctx context.Context, w *worker, done func()) error {
 		defer done()
 		if mayBeLeftOut && v.isLate() && s != v.samples[0] {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			s.problem = "The time was up before its first run: raise the time limit, or verify this sample alone."
+			s.problem = notBegun
 			return nil
 		}
 		passages, err := w.live(ctx, s)

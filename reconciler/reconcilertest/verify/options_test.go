@@ -47,6 +47,7 @@ func TestASampleThatTheTimeLimitLeavesOutIsNotVerified(t *testing.T) {
 	report := verifyOn(t, sharedServer(t), work, reconciler.Options{}, opts)
 	tc.Equal(t, report.Incomplete(), true)
 	tc.Equal(t, report.Samples[0].Error, "")
+	tc.Equal(t, report.Samples[1].Checks[0].Skipped, "the time was up")
 	tc.Contains(t, report, "ERROR The time was up before its first run")
 }
 

@@ -177,6 +177,8 @@ func (v *verifier) coverage(s *sample, check Check, cases []*testCase) Coverage 
 	}
 	switch {
 	case c.Planned > 0:
+	case s.problem == notBegun:
+		c.Skipped = "the time was up"
 	case len(s.soundSteps()) < len(s.steps):
 		c.Skipped = afterFailure
 	case strings.Contains(strings.TrimSuffix(v.Case, "/"), "/"):
