@@ -135,13 +135,21 @@ func startTest(t *testing.T, scratch string) (*exec.Cmd, func() []string) {
 	return cmd, servers
 }
 
-func TestTheCommandTestLeavesNothingAfterTwoInterrupts(t *testing.T) {
+func TestTheCommandTestLeavesNothingHoweverOftenItIsInterrupted(t *testing.T) {
 	tc.NeedsTools(t)
 	scratch := t.TempDir()
 	cmd, servers := startTest(t, scratch)
-	tc.Must(t, cmd.Process.Signal(os.Interrupt))
-	_ = cmd.Process.Signal(os.Interrupt) // it may have ended
-	_ = cmd.Wait()
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	// Two signals in a row may arrive as one, so they go on until it has ended.
+	tc.Eventually(t, func() error {
+		_ = cmd.Process.Signal(os.Interrupt) // it may have ended
+		if len(ended) == 0 {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
+	<-ended
 	tc.Equal(t, cmd.ProcessState.ExitCode(), 2)
 	tc.Equal(t, servers(), nil)
 	left, err := os.ReadDir(scratch)

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
-	"github.com/playloop-io/playloop/reconciler/internal/manifests"
+	"github.com/playloop-io/playloop/internal/manifests"
 )
 
 func TestFindPassesOverWhatIsHiddenOrKustomizes(t *testing.T) {
@@ -26,4 +26,22 @@ func TestReadNamesTheDocumentAndQuotesNothingOfIt(t *testing.T) {
 	if strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("the error quotes the Secret: %v", err)
 	}
+}
+
+func TestOnlyAPatchIsPassedOver(t *testing.T) {
+	list := `[{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}}]`
+	_, err := manifests.Read(filepath.Join(tc.Folder(t, map[string]string{"f.json": list}), "f.json"))
+	tc.Contains(t, err, "document 1: it is no Kubernetes object")
+}
+
+func TestAManifestPastTheLimitIsRefused(t *testing.T) {
+	_, err := manifests.Decode(strings.NewReader(strings.Repeat("#", 64<<20+1)))
+	tc.Contains(t, err, "over the limit of 64 MiB")
+}
+
+func TestASampleMayBeNamedLikeKustomize(t *testing.T) {
+	dir := tc.Folder(t, map[string]string{"kustomizer.yaml": "", "kustomizeconfig.yaml": ""})
+	files, err := manifests.Find(dir)
+	tc.Must(t, err)
+	tc.Equal(t, files, []string{filepath.Join(dir, "kustomizer.yaml")})
 }
