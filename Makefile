@@ -4,8 +4,9 @@ OLD_CORE := 2.17.6
 MORE_CORES := 2.15.2 2.16.3 2.19.3 2.22.0b2
 
 with = env PATH="$(if $1,$(TOOLS)/core-$1/bin:)$(TOOLS)/env/bin:$$PATH:/usr/sbin" KUBEBUILDER_ASSETS="$(TOOLS)/env/bin"
-# Each package starts a control plane, so few run at a time.
-GO_TEST := go test -race -count=1 -p 3 -timeout 60m
+# Each package starts a control plane, so few run at a time. The compiler and the servers are faster if they collect
+# garbage less often, and vet is left to the lint.
+GO_TEST := GOGC=400 go test -race -vet=off -count=1 -p 3 -timeout 60m
 # The slowest start first, so that none is left to run alone at the end.
 ALL := ./runner/ansible ./reconciler ./internal/testing/faults ./...
 # The packages whose tests run Ansible. No engine or release changes what the others do.
@@ -43,7 +44,7 @@ test-matrix: ## all that runs Ansible on both engines and both sides of 2.19, an
 
 soak: setup ## kill the operator 200 times, and drive the model for long
 	$(call with) go test -count=1 -timeout 60m -v ./internal/testing/faults -kills 200
-	$(call with) go test -count=1 -timeout 60m ./reconciler -model-seeds 40
+	$(call with) go test -count=1 -timeout 60m ./reconciler -model-seeds 40 -leak-objects 1000
 	$(call with) go test -count=1 -timeout 60m ./runner/ansible -run TestModelOfPreviewedRoles -preview-seeds 40
 
 fuzz: ## fuzz the event parsers and the variable encoder
@@ -62,7 +63,7 @@ cross: ## build for macOS and for linux/arm64, without cgo
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
 
 lint: setup ## lint the Go and the Python, and type-check the Python
-	$(call with) golangci-lint run
+	$(call with) GOGC=400 golangci-lint run
 	$(call with) ruff check
 	$(call with) ruff format --check
 	$(call with) mypy

@@ -2,6 +2,7 @@ package reconciler_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"runtime"
@@ -20,7 +21,9 @@ import (
 	"github.com/playloop-io/playloop/runner/command"
 )
 
-func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
+var leakObjects = flag.Int("leak-objects", 200, "how many objects come and go in TestManyObjectsLeaveNothingBehind")
+
+func TestManyObjectsLeaveNothingBehind(t *testing.T) {
 	o := newOperator(t)
 	t.Setenv("TMPDIR", t.TempDir())
 	before := goleak.IgnoreCurrent()
@@ -65,7 +68,7 @@ func TestAThousandObjectsLeaveNothingBehind(t *testing.T) {
 	comeAndGo(0, 2) // starts the proxy
 	awaitLevel([4]int{1 << 20, 1 << 20})
 	start := count()
-	comeAndGo(2, 1002)
+	comeAndGo(2, 2+*leakObjects)
 	awaitLevel(start)
 
 	stop()

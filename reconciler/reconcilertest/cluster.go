@@ -291,17 +291,16 @@ func (c *Cluster) AwaitGone(obj client.Object) {
 // Eventually waits until check returns nil, and otherwise fails with its last error.
 func (c *Cluster) Eventually(check func() error) {
 	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), c.Timeout)
+	defer cancel()
+	// A long wait asks less often, and so leaves the cores to what it waits for.
+	pace := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.2, Cap: 100 * time.Millisecond, Steps: 10}
 	var last error
-	if wait.PollUntilContextTimeout(
-		c.t.Context(),
-		20*time.Millisecond,
-		c.Timeout,
-		true,
-		func(context.Context) (bool, error) {
-			last = check()
-			return last == nil, nil
-		},
-	) != nil {
+	err := pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	if err != nil {
 		c.t.Fatalf("gave up after %v: %v", c.Timeout, last)
 	}
 }

@@ -63,11 +63,9 @@ func (p *Program) Stop(signal syscall.Signal) {
 // Run launches a program against the cluster until the test ends, and shows its log if the test fails.
 func (c *Cluster) Run(t testing.TB, dir string, env []string, args ...string) *Program {
 	t.Helper()
-	p, err := Launch(
-		t.TempDir(),
-		dir,
-		append([]string{"KUBECONFIG=" + c.Kubeconfig, "ANSIBLE_GATHERING=explicit"}, env...),
-		args...)
+	// The Makefile's GOGC is for the tools. An operator runs without one, as it does for users.
+	usual := []string{"KUBECONFIG=" + c.Kubeconfig, "ANSIBLE_GATHERING=explicit", "GOGC="}
+	p, err := Launch(t.TempDir(), dir, append(usual, env...), args...)
 	Must(t, err)
 	t.Cleanup(func() {
 		p.Stop(syscall.SIGKILL)

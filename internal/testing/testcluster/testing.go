@@ -93,17 +93,16 @@ func Must(t testing.TB, err error) {
 // Eventually waits until check returns nil, and otherwise fails with its last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	// A long wait asks less often, and so leaves the cores to what it waits for.
+	pace := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.2, Cap: 100 * time.Millisecond, Steps: 10}
 	var last error
-	if wait.PollUntilContextTimeout(
-		context.Background(),
-		20*time.Millisecond,
-		3*time.Minute,
-		true,
-		func(context.Context) (bool, error) {
-			last = check()
-			return last == nil, nil
-		},
-	) != nil {
+	err := pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	if err != nil {
 		t.Fatal("gave up waiting:", last)
 	}
 }

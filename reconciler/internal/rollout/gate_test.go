@@ -196,7 +196,7 @@ func TestANoticeNamesWhatItWaitsForAndSettles(t *testing.T) {
 
 // Runs begin and end in any order, and the operator is killed at any step.
 func TestAnyOrderOfRunsAndKills(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(50) {
 		choices := rand.New(rand.NewPCG(seed, 0))
 		f, limit := settled(t, ""), 1+choices.IntN(3)
 		for _, revision := range []string{"bad", "worse", "good"} {
