@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -109,36 +110,39 @@ func TestTheCommandTest(t *testing.T) {
 	tc.Contains(t, out, "No findings, and 1 accepted, in 1 case")
 }
 
-// startTest returns once the command has started its etcd and its API server, with a function that lists the two.
-func startTest(t *testing.T, scratch string) (*exec.Cmd, func() []string) {
+// startTest returns once the command has started its etcd and its API server.
+func startTest(t *testing.T, scratch string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), shared.Binary(t), "test", "--jobs=1")
 	cmd.Dir, cmd.Env = testedProject(t), append(os.Environ(), "TMPDIR="+scratch)
 	tc.Must(t, cmd.Start())
-	servers := func() (found []string) {
-		processes, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-		for _, path := range processes {
-			line, _ := os.ReadFile(path) // it may have ended
-			program, _, _ := strings.Cut(string(line), "\x00")
-			isServer := filepath.Base(program) == "etcd" || filepath.Base(program) == "kube-apiserver"
-			if isServer && strings.Contains(string(line), scratch) {
-				found = append(found, program)
-			}
-		}
-		return found
-	}
 	tc.Eventually(t, func() error {
-		if len(servers()) < 2 {
-			return errors.New("they have not started")
+		running := programsUsing(scratch)
+		if !slices.Contains(running, "etcd") || !slices.Contains(running, "kube-apiserver") {
+			return fmt.Errorf("only these have started: %v", running)
 		}
 		return nil
 	})
-	return cmd, servers
+	return cmd
+}
+
+// programsUsing names the processes that have a folder in their arguments or their environment.
+func programsUsing(folder string) (programs []string) {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		arguments, _ := os.ReadFile(filepath.Join(process, "cmdline")) // it may have ended
+		environment, _ := os.ReadFile(filepath.Join(process, "environ"))
+		if strings.Contains(string(arguments)+string(environment), folder) {
+			program, _, _ := strings.Cut(string(arguments), "\x00")
+			programs = append(programs, filepath.Base(program))
+		}
+	}
+	return programs
 }
 
 func TestTheCommandTestLeavesNothingHoweverOftenItIsInterrupted(t *testing.T) {
 	tc.NeedsTools(t)
 	scratch := t.TempDir()
-	cmd, servers := startTest(t, scratch)
+	cmd := startTest(t, scratch)
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	// Two signals in a row may arrive as one, so they go on until it has ended.
@@ -151,19 +155,21 @@ func TestTheCommandTestLeavesNothingHoweverOftenItIsInterrupted(t *testing.T) {
 	})
 	<-ended
 	tc.Equal(t, cmd.ProcessState.ExitCode(), 2)
-	tc.Equal(t, servers(), nil)
+	tc.Equal(t, programsUsing(scratch), nil)
 	left, err := os.ReadDir(scratch)
 	tc.Must(t, err)
 	tc.Equal(t, len(left), 0)
 }
 
-func TestTheCommandTestLeavesNoServerWhenItIsKilled(t *testing.T) {
+func TestTheCommandTestLeavesNoProcessWhenItIsKilled(t *testing.T) {
 	tc.NeedsTools(t)
-	cmd, servers := startTest(t, t.TempDir())
+	scratch := t.TempDir()
+	cmd := startTest(t, scratch)
 	tc.Must(t, cmd.Process.Kill())
 	_ = cmd.Wait()
 	tc.Eventually(t, func() error {
-		if left := servers(); len(left) > 0 {
+		left := programsUsing(scratch)
+		if len(left) > 0 {
 			return fmt.Errorf("still running: %v", left)
 		}
 		return nil
