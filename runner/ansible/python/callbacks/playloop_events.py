@@ -21,6 +21,7 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
 try:
     from playloop.callback.causes import explain
     from playloop.callback.gaps import hides_failure, is_ending, task_filter
+    from playloop.callback.handlers import keep_rescue_of_handlers
     from playloop.callback.internals import (
         describe,
         hosts_cleared_by,
@@ -66,6 +67,7 @@ class CallbackModule(CallbackBase):
             os.set_inheritable(EVENTS_FD, False)
             offer_meta()
             distrust_hostvars()
+            keep_rescue_of_handlers()
         self._preview = None if self.disabled else start_preview()
 
     def _send(self, kind: str, **fields: Any) -> None:
