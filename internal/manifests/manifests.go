@@ -2,7 +2,6 @@
 package manifests
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -109,7 +108,9 @@ func EachDocument(manifest io.Reader, use func(document []byte) error) error {
 	if len(content) > maxSize {
 		return fmt.Errorf("it is over the limit of %d MiB: give fewer objects", maxSize>>20)
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096)
+	// The decoder parts documents only at line feeds, and would drop all but the first of an old Mac's file.
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(lines), 4096)
 	for number := 1; ; number++ {
 		var document json.RawMessage
 		err := decoder.Decode(&document)

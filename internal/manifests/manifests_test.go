@@ -34,6 +34,15 @@ func TestOnlyAPatchIsPassedOver(t *testing.T) {
 	tc.Contains(t, err, "document 1: it is no Kubernetes object")
 }
 
+func TestEachLineEndingGivesAllDocuments(t *testing.T) {
+	for _, ending := range []string{"\n", "\r\n", "\r"} {
+		content := strings.ReplaceAll("apiVersion: v1\nkind: A\n---\napiVersion: v1\nkind: B\n", "\n", ending)
+		objects, err := manifests.Decode(strings.NewReader(content))
+		tc.Must(t, err)
+		tc.Equal(t, len(objects), 2)
+	}
+}
+
 func TestAManifestPastTheLimitIsRefused(t *testing.T) {
 	_, err := manifests.Decode(strings.NewReader(strings.Repeat("#", 64<<20+1)))
 	tc.Contains(t, err, "over the limit of 64 MiB")
