@@ -18,7 +18,8 @@ func TestAManifestAsPeopleSaveIt(t *testing.T) {
 		clean: "é", utf16: "é", "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"): "é", "# c\n---\n" + clean + "---\n" + clean + "---\n": "éé",
 		`{"apiVersion": "v1", "kind": "A", "metadata": {"name": "é"}}`:                                                                        "é",
 		"apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: A, metadata: {name: a}}, {apiVersion: v1, kind: B, metadata: {name: b}}]": "ab",
-		"# nothing\n": "", "kind: A": "no Kubernetes object", "- a": "no Kubernetes object", "a: [": "not valid YAML",
+		strings.ReplaceAll(clean+"---\n"+clean, "\n", "\r"):                                                                                   "éé",
+		"# nothing\n": "", "kind: A": "document 1 needs", "- a": "document 1 needs", "a: [": "not valid YAML",
 	} {
 		objects, err := readManifest(filepath.Join(tc.Folder(t, map[string]string{"f": content}), "f"))
 		got := ""
