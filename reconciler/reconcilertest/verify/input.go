@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/playloop-io/playloop/internal/manifests"
+	"github.com/playloop-io/playloop/reconciler/internal/manifests"
 )
 
 // file has the objects of one manifest, in order.

@@ -13,7 +13,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/playloop-io/playloop/internal/manifests"
+	"github.com/playloop-io/playloop/reconciler/internal/manifests"
 )
 
 // manifest is one object, with the fields of each kind that is read here.

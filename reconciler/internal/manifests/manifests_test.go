@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
-	"github.com/playloop-io/playloop/internal/manifests"
+	"github.com/playloop-io/playloop/reconciler/internal/manifests"
 )
 
 func TestFindPassesOverWhatIsHiddenOrKustomizes(t *testing.T) {

@@ -36,7 +36,7 @@ func Find(paths ...string) (files []string, err error) {
 			files = append(files, path)
 			continue
 		}
-		found, err := InFolder(path, true)
+		found, err := inFolder(path)
 		if err != nil {
 			return nil, err
 		}
@@ -45,15 +45,15 @@ func Find(paths ...string) (files []string, err error) {
 	return files, nil
 }
 
-// InFolder returns the YAML and JSON files of a folder. It passes over hidden files and folders, and kustomize's own.
-func InFolder(root string, recursive bool) (files []string, err error) {
+// inFolder returns the YAML and JSON files in and below a folder. It passes over what is hidden, and kustomize's own.
+func inFolder(root string) (files []string, err error) {
 	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", root, err)
 		case path == ".":
 			return nil
-		case entry.IsDir() && (!recursive || strings.HasPrefix(entry.Name(), ".")):
+		case entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
 		case !entry.IsDir() && isManifest(strings.ToLower(entry.Name())):
 			files = append(files, filepath.Join(root, path))
