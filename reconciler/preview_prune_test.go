@@ -8,6 +8,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tc "github.com/playloop-io/playloop/internal/testing/testcluster"
 	"github.com/playloop-io/playloop/reconciler"
@@ -34,6 +35,8 @@ func TestThePreviewAndThePrunerAgree(t *testing.T) {
 		"data":              {fields{"want": "main secret token"}, fields{"want": "main"}, "token", ""},
 		"most of them":      {fields{"want": "main extra account service"}, fields{"want": "main"}, "", ""},
 		"nothing touched":   {fields{"want": "main"}, fields{"want": ""}, "", ""},
+		"only a deletion":   {fields{"want": "main extra"}, fields{"delete": "extra"}, "", ""},
+		"only a scratch":    {fields{"want": "main"}, fields{"want": "extra", "delete": "extra"}, "main", ""},
 		"a new gap":         {fields{"want": "main extra"}, fields{"want": "main", "end": "rescued"}, "", ""},
 		"a gap as ever":     {fields{"want": "main extra", "end": "rescued"}, fields{"want": "main", "end": "rescued"}, "extra", ""},
 		"what is in use":    {fields{"want": "main role binding"}, fields{"want": "main binding"}, "", ""},
@@ -44,11 +47,16 @@ func TestThePreviewAndThePrunerAgree(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t)
 			work := func(ctx context.Context, req runner.Request) (runner.Result, error) {
-				if c, _ := req.Cluster.Client(); spec(req, "token") == true {
+				c, _ := req.Cluster.Client()
+				if spec(req, "token") == true {
 					account := &corev1.ServiceAccount{ObjectMeta: o.child("account").ObjectMeta}
 					_ = c.SubResource("token").Create(ctx, account, &authenticationv1.TokenRequest{})
 				}
-				return o.build(ctx, req)
+				res, err := o.build(ctx, req)
+				if name, has := spec(req, "delete").(string); has && err == nil {
+					err = client.IgnoreNotFound(c.Delete(ctx, o.manifest(name)))
+				}
+				return res, err
 			}
 			o.start(work, pruning)
 			w := o.ready("w", c.before)
@@ -59,7 +67,8 @@ func TestThePreviewAndThePrunerAgree(t *testing.T) {
 			tc.Contains(t, plan.NotPreviewed, c.remark)
 
 			o.want(w, c.after)
-			all := c.before["want"].(string)
+			deleted, _ := c.after["delete"].(string)
+			all := strings.Replace(c.before["want"].(string), deleted, "", 1)
 			staying := strings.Fields(strings.Replace(all, strings.TrimSuffix(c.pruned, "?"), "", 1))
 			tc.Equal(t, o.existing(all), strings.Join(staying, " "))
 		})

@@ -114,9 +114,14 @@ func changedAChild(run inventory.Inventory) bool {
 	return false
 }
 
+// touchedNothing does not count what a run has removed. The next run finds that gone,
+// and the two must be judged alike, since a preview stands for both.
 func touchedNothing(run inventory.Inventory) bool {
 	for _, e := range run.Entries {
-		if !run.IsIncidental(e) && (e.Last != nil || e.Written || e.Existed || e.Deleted) {
+		if run.IsIncidental(e) || e.Effect == inventory.Removed {
+			continue
+		}
+		if e.Last != nil || e.Written || e.Existed || e.Deleted {
 			return false
 		}
 	}

@@ -203,7 +203,7 @@ func countMost(leftOut []*candidate, named int, f facts) string {
 
 func nothingTouched(c *candidate, f facts) keep {
 	if touchedNothing(f.run) && !c.isMeantToGo() {
-		return keep{why: "the run touched no object, and may have skipped it", advice: sayThatYouMeanIt}
+		return keep{why: "the run touched no object other than to delete it, and may have skipped its work", advice: sayThatYouMeanIt}
 	}
 	return keep{}
 }
