@@ -211,10 +211,13 @@ func TestModelOfPreview(t *testing.T) {
 				steps = append(steps, fmt.Sprintf("%s %c %d", verb, 'a'+choose.IntN(4), choose.IntN(2)))
 			}
 			spec, before := fields{"steps": steps, "round": int64(round)}, o.configMaps()
-			changes, err := r.Preview(t.Context(), tc.Widget(o.Namespace, "w", spec))
-			tc.Must(t, err)
+			plan := r.Plan(t.Context(), tc.Widget(o.Namespace, "w", spec))
+			tc.Must(t, plan.Err)
+			for _, omission := range plan.NotPreviewed { // each apply here has the same fields, so the changes are exact all the same
+				tc.Contains(t, omission.Why, "without the fields that it may remove")
+			}
 			var previewed []string
-			for _, c := range changes {
+			for _, c := range plan.Changes {
 				previewed = append(previewed, describe(c.Before)+" -> "+describe(c.After))
 			}
 			o.want(w, spec)

@@ -100,8 +100,12 @@ func TestAPreviewNamesWhatItCannotShow(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	o.Put(o.manifest("web"))
-	const applied = "apply {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {%s: v}}"
-	tc.Contains(t, o.plan(fmt.Sprintf(applied, "a"), fmt.Sprintf(applied, "b")).NotPreviewed, "without the fields that it may remove")
+	const applied = "apply {apiVersion: v1, kind: ConfigMap, metadata: {name: map}, data: {%s: v}}"
+	const removes = "without the fields that it may remove"
+	applyA, applyB := fmt.Sprintf(applied, "a"), fmt.Sprintf(applied, "b")
+	tc.Contains(t, o.plan(applyA, applyB).NotPreviewed, removes)
+	tc.Contains(t, o.plan(applyA, `patch map {"data":{"by":"another manager"}}`, applyB).NotPreviewed, removes)
+	tc.Equal(t, o.plan(applyA, "delete map", "create map", applyB).NotPreviewed, nil)
 	tc.Contains(t, o.plan(`patch web {"spec":{"replicas":3}}`, "list PodList").NotPreviewed, "no controller acts on what it has done to Deployment")
 	tc.Equal(t, o.plan(`patch web {"spec":{"replicas":2}}`, "list PodList").ChangesNothing(), true)
 	tc.Equal(t, summarize(o.plan(`status web {"status":{"replicas":7}}`).Changes), []string{"change Deployment web"})

@@ -52,6 +52,8 @@ type staged struct {
 	isOwner       bool
 	statusWritten bool
 	written       time.Time // when it was last changed
+	// appliers are the field managers of the run's applies. The server credits all that is staged to the last writer.
+	appliers []string
 }
 
 // Pretend has the run see an object as it is given, whether or not it is stored.

@@ -95,6 +95,9 @@ func (x exchange) keep(entry *staged, obj *object) {
 	if entry.now == nil || !sameContent(entry.now, obj) || x.Subresource == "status" && !entry.isOwner {
 		entry.written = time.Now()
 	}
+	if x.Apply {
+		entry.appliers = append(entry.appliers, x.manager())
+	}
 	entry.now = obj.DeepCopy()
 	entry.statusWritten = entry.statusWritten || x.Subresource == "status"
 	x.put(x.keyOf(obj.Object), entry)
@@ -118,7 +121,7 @@ func (x exchange) writeAgain(body []byte) (*object, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	x.noteSecondApply(now)
+	x.noteSecondApply(entry, now)
 	x.keep(entry, want)
 	switch {
 	case now == nil:
@@ -148,16 +151,17 @@ func (x exchange) met() (*object, error) {
 }
 
 // noteSecondApply is for an apply that may be meant to remove fields, which takes the server's books on managers.
-func (x exchange) noteSecondApply(now *object) {
+func (x exchange) noteSecondApply(entry *staged, now *object) {
 	if !x.Apply || now == nil || x.DryRun || x.Subresource != "" {
 		return
 	}
-	manager := x.req.URL.Query().Get("fieldManager")
-	hasApplied := func(books metav1.ManagedFieldsEntry) bool { return books.Manager == manager }
-	if slices.ContainsFunc(now.GetManagedFields(), hasApplied) {
+	hasApplied := func(books metav1.ManagedFieldsEntry) bool { return books.Manager == x.manager() }
+	if slices.Contains(entry.appliers, x.manager()) || slices.ContainsFunc(now.GetManagedFields(), hasApplied) {
 		x.omit("a server-side apply to " + x.subject() + " is shown without the fields that it may remove")
 	}
 }
+
+func (x exchange) manager() string { return x.req.URL.Query().Get("fieldManager") }
 
 // wanted returns the whole object that a write asks for.
 func (x exchange) wanted(now *object, body []byte) (*object, error) {
@@ -221,6 +225,7 @@ func (x exchange) delete(body []byte) (*object, int, error) {
 	}
 	if !x.DryRun {
 		entry.now, entry.replaced, entry.pruned, entry.written = nil, true, x.pruning, time.Now()
+		entry.appliers = nil
 		x.put(x.Key, entry)
 	}
 	return now, http.StatusOK, nil
