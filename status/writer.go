@@ -106,8 +106,13 @@ func (w *Writer) write(ctx context.Context, obj client.Object, r Report) error {
 	return live.Store(raw, obj)
 }
 
-// validReason is what the schema of a metav1.Condition takes.
-var validReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,998}[A-Za-z0-9_])?$`)
+// The length is no part of the pattern, which would then take milliseconds to compile at each start.
+var reasonPattern = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$`)
+
+// isValidReason reports what the schema of a metav1.Condition takes.
+func isValidReason(reason string) bool {
+	return len(reason) <= 1000 && reasonPattern.MatchString(reason)
+}
 
 // desired applies the policy last, so that its condition types are its own.
 func (w *Writer) desired(have map[string]any, r Report) (map[string]any, error) {
@@ -115,7 +120,7 @@ func (w *Writer) desired(have map[string]any, r Report) (map[string]any, error) 
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the runner's status has no JSON form: %v", err))
 	}
-	if r.Result.Reason != "" && !validReason.MatchString(r.Result.Reason) {
+	if r.Result.Reason != "" && !isValidReason(r.Result.Reason) {
 		return nil, apierrors.NewBadRequest(
 			fmt.Sprintf(`the reason %.80q is not one word: write one such as "WaitingForDatabase"`, r.Result.Reason),
 		)

@@ -59,6 +59,7 @@ func (p *Project) chooseEngine(engine Engine) error {
 	if engine == Warm {
 		return fmt.Errorf("%s: choose the engine auto or process", obstacle)
 	}
+	p.headStart.drop()
 	p.fallBack(obstacle)
 	return nil
 }

@@ -128,11 +128,15 @@ func projectsOn(t *testing.T, engine ansible.Engine) (projects float64) {
 	return projects
 }
 
-// beforeWarmUp returns a setting that runs a line of Python in each new parent while the file exists.
+// beforeWarmUp returns a setting that runs a line of Python as each parent begins to warm up, while the file exists.
 func beforeWarmUp(t *testing.T, line string) (env, file string) {
 	dir := tc.Folder(t, map[string]string{"on": "", "sitecustomize.py": `import os, resource, signal, sys
-if sys.orig_argv[2:3] == ['serve'] and os.path.exists(os.path.dirname(__file__) + '/on'):
-    ` + line})
+def strike():
+    ` + line + `
+def hear(event, args):
+    if event == 'import' and args[0] == 'playloop.warm.patches' and os.path.exists(os.path.dirname(__file__) + '/on'):
+        strike()
+sys.addaudithook(hear)`})
 	return "PYTHONPATH=" + dir, filepath.Join(dir, "on")
 }
 
@@ -265,7 +269,13 @@ func TestAParentThatFreezesAsItStartsHoldsNoRun(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { _, err := p.Role("which").Run(ctx, withSpec(nil)); ended <- err }()
-	keeper, _ := p.helpers("serve")
+	keeper, parent := p.helpers("serve")
+	tc.Eventually(t, func() error {
+		if state, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", parent)); !strings.Contains(string(state), "(stopped)") {
+			return errors.New("the parent has not frozen")
+		}
+		return nil
+	})
 	started := tc.Tree(keeper)
 	if cancel(); !errors.Is(<-ended, context.Canceled) {
 		t.Error("the run did not end as cancelled")

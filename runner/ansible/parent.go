@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -57,83 +56,46 @@ func (p *parent) hurry() {
 }
 
 // live runs the process, and calls serving if it passes its self-check. It returns why it has ended, never nil.
-func (p *parent) live(ctx context.Context, project *Project, thorough bool, serving func(leftOut)) error {
-	repairs, err := project.scratch.restore()
+func (p *parent) live(project *Project, thorough bool, serving func(leftOut)) error {
+	process, err := project.nextParentProcess()
 	if err != nil {
 		return err
 	}
-	folder, err := subprocess.NewFolder(project.scratch.path)
-	if err != nil {
+	defer process.stop()
+	if err := process.warmUp(project, thorough); err != nil {
 		return err
 	}
-	defer folder.Remove()
-	logFile := filepath.Join(folder.Path, "warm.log")
-	process, control, err := project.describeParent(folder.Path, logFile, thorough)
-	if err != nil {
-		return err
-	}
-	defer control.Close()
-
-	ctx, kill := context.WithCancel(ctx)
-	defer kill()
-	ending := make(chan string, 1)
-	go func() {
-		exit, err := supervise.Run(ctx, process)
-		_ = control.Close() // whoever else may hold the other end
-		if err != nil {
-			ending <- err.Error()
-		} else {
-			ending <- "the parent " + exit.String()
-		}
-	}()
-	patches, err := awaitSelfCheck(control, thorough)
+	patches, err := awaitSelfCheck(process.control, thorough)
 	if err == nil {
-		err = project.scratch.untouchedSince(repairs)
+		err = project.scratch.untouchedSince(process.repairs)
 	}
 	if err == nil {
-		p.control = control
+		p.control = process.control
 		serving(patches)
-		p.silent = fallsSilent(control)
+		p.silent = fallsSilent(process.control)
 		if p.silent {
 			err = errSilent
 		}
 	}
 	if err == nil || errors.Is(err, errNoAnswer) { // it is on its way out, and its own status says more than our kill
 		err = nil
-		defer time.AfterFunc(time.Second, kill).Stop()
+		defer time.AfterFunc(time.Second, process.kill).Stop()
 	} else {
-		kill()
+		process.kill()
 	}
-	err = cmp.Or(err, errors.New(<-ending))
-	if printed, _ := os.ReadFile(logFile); len(printed) > 0 && !p.silent {
+	<-process.ended
+	err = cmp.Or(err, errors.New(process.ending))
+	if printed, _ := os.ReadFile(process.logFile()); len(printed) > 0 && !p.silent {
 		return fmt.Errorf("%w; it printed: %s", err, oneLine(subprocess.Ending(strings.TrimSpace(string(printed)), 400)))
 	}
 	return err
 }
 
-func (p *Project) describeParent(dir, logFile string, thorough bool) (supervise.Process, *net.UnixConn, error) {
-	hosts := filepath.Join(dir, "hosts.json")
-	inventory, _ := json.Marshal(map[string]any{
-		"all": map[string]any{"hosts": map[string]any{"localhost": p.localhost(dir)}},
-	})
-	stdin, stdinErr := os.Open(os.DevNull)
-	output, outputErr := os.Create(logFile)
-	control, far, socketErr := supervise.Socket()
-	process := supervise.Process{
-		Args: p.helperArgs("serve", map[string]any{
-			"thorough": thorough, "args": []string{p.ansible.executable, "--inventory=" + hosts},
-		}),
-		Env: p.env.With("TMPDIR", dir).With("ANSIBLE_LOCAL_TEMP", dir), Dir: p.dir,
-		Files: []*os.File{stdin, output, output, far}, Scratch: p.scratch.path,
+func (p *Project) nextParentProcess() (*parentProcess, error) {
+	if waiting := p.headStart.take(p.scratch); waiting != nil {
+		return waiting, nil
 	}
-	if err := cmp.Or(stdinErr, outputErr, socketErr, os.WriteFile(hosts, inventory, 0o600)); err != nil {
-		process.CloseFiles()
-		if control != nil {
-			_ = control.Close()
-		}
-		return process, nil, err
-	}
-	return process, control, nil
+	return p.startParentProcess(nil)
 }
 
 var errNoAnswer = errors.New("the parent ended before it answered")

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -43,13 +44,19 @@ type installation struct {
 	MissingCollections []string
 }
 
+// probeQuestion has what the roles need.
+type probeQuestion struct {
+	Imports     []string `json:"imports"`
+	Collections []string `json:"collections"`
+}
+
 var (
 	// pipsScript is ansible-playbook as pip and conda write it. Any other may be a shim or a shell script.
 	pipsScript    = regexp.MustCompile(`(?s)^#!(/\S*/python[\d.]*)\n.*\nfrom ansible\.cli\.playbook import main\n`)
 	versionReport = regexp.MustCompile(`(?s)\[core 2\.(\d+).*python version = [^\n]*\((/[^\n]*)\)\n`)
 )
 
-func (p *Project) probe(ctx context.Context, cfg Config) (found installation, err error) {
+func (p *Project) probe(ctx context.Context, cfg Config, engine Engine) (found installation, err error) {
 	found.executable, err = exec.LookPath(cmp.Or(cfg.Executable, "ansible-playbook"))
 	if err != nil {
 		return found, fmt.Errorf(
@@ -63,25 +70,29 @@ func (p *Project) probe(ctx context.Context, cfg Config) (found installation, er
 	}
 	p.env = p.env.With("ANSIBLE_LOCAL_TEMP", p.scratch.path).
 		With("ANSIBLE_NOCOLOR", "1").With("ANSIBLE_FORCE_COLOR", "0")
-	configure := func() error {
-		p.ansible = found
-		return p.helper(ctx, "probe", map[string]any{"imports": cfg.Imports, "collections": cfg.Collections}, &found)
-	}
+	question := &probeQuestion{Imports: cfg.Imports, Collections: cfg.Collections}
 	// To ask Ansible for its Python takes a sixth of the start-up. If the short way fails, the long one says why.
 	script, _ := os.ReadFile(found.executable)
 	if m := pipsScript.FindSubmatch(script); m != nil {
-		found.python = string(m[1])
-		if err := configure(); err == nil {
+		p.ansible.python = string(m[1])
+		if engine != Process && runtime.GOOS == "linux" {
+			err = p.probeInParent(ctx, question, &found)
+		} else {
+			err = p.helper(ctx, "probe", question, &found)
+		}
+		if err == nil {
 			found.python = found.InterpreterPath // the script may name it by another path
 			_, _ = fmt.Sscanf(found.Version, "2.%d", &found.minor)
 		}
 	}
 	if found.minor < oldestMinor {
+		p.headStart.drop()
 		found.minor, found.python, err = p.askVersion(ctx, found.executable)
 		if err != nil {
 			return found, err
 		}
-		if err := configure(); err != nil {
+		p.ansible.python = found.python
+		if err := p.helper(ctx, "probe", question, &found); err != nil {
 			return found, err
 		}
 	}

@@ -67,6 +67,7 @@ type Project struct {
 	warm     *warmEngine    // nil with the process engine
 	peer     *peerInventory // nil without Config.OperatorInventory
 
+	headStart    *headStart // it may be nil
 	knownSSHArgs atomic.Pointer[string]
 	discovery    discoveryCache
 	schemas      *declared.Schemas
@@ -99,7 +100,8 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 	if err := p.unpack(cfg); err != nil {
 		return nil, err
 	}
-	p.ansible, err = p.probe(ctx, cfg)
+	engine := cmp.Or(cfg.Engine, Engine(p.env.Get("PLAYLOOP_ENGINE")), Auto)
+	p.ansible, err = p.probe(ctx, cfg, engine)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +113,7 @@ func Open(ctx context.Context, cfg Config) (_ *Project, err error) {
 	if cfg.OperatorInventory && len(p.ansible.Inventory) == 0 {
 		p.peer = newPeerInventory(log.FromContext(ctx))
 	}
-	if err := p.chooseEngine(cmp.Or(cfg.Engine, Engine(p.env.Get("PLAYLOOP_ENGINE")), Auto)); err != nil {
+	if err := p.chooseEngine(engine); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -126,6 +128,7 @@ func (p *Project) Close() {
 	if p.warm != nil {
 		p.warm.keeping.Wait()
 	}
+	p.headStart.drop()
 	p.engine.set(noEngine)
 	p.scratch.remove()
 }

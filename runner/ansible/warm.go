@@ -136,13 +136,13 @@ func (e *warmEngine) keepParents() {
 // It compares the engine with untouched Ansible, and leaves out each patch that makes a difference.
 func (e *warmEngine) live(ctx context.Context, p *parent, serving func(leftOut)) error {
 	if isTested(e.project.ansible.Version) {
-		err := p.live(ctx, e.project, false, serving)
+		err := p.live(e.project, false, serving)
 		if _, failed := errors.AsType[selfCheckError](err); !failed {
 			return err
 		}
 		log.FromContext(ctx).V(1).Info("The warm engine failed its quick self-check", "reason", err.Error())
 	}
-	return p.live(ctx, e.project, true, serving)
+	return p.live(e.project, true, serving)
 }
 
 // noteLeftOut logs no patch that the last parent lacked too.

@@ -19,11 +19,15 @@ from playloop.installed import import_problem
 
 
 def main(needs: dict[str, Any]) -> None:
+    print("\n" + json.dumps(report(needs)))  # an import may have printed something
+
+
+def report(needs: dict[str, Any]) -> dict[str, Any]:
     if not has_utf8_locale():
         importlib.import_module("ansible.cli")  # it refuses the locale, in the words of ansible-playbook
     inventory, origin = C.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
     _, handlers_origin = C.config.get_config_value_and_origin("DEFAULT_FORCE_HANDLERS")
-    report = {
+    return {
         "version": __version__,
         "interpreterPath": sys.executable,
         "rolesPath": C.DEFAULT_ROLES_PATH,
@@ -42,7 +46,6 @@ def main(needs: dict[str, Any]) -> None:
             name for name in needs["collections"] or () if name != "ansible.builtin" and not find_collection(name)
         ],
     }
-    print("\n" + json.dumps(report))  # an import may have printed something
 
 
 def has_utf8_locale() -> bool:

@@ -1,6 +1,7 @@
 """The warm engine: a parent that has imported Ansible once, and forks one child for each run.
 
 server       takes runs from the operator, forks, and ends what they leave behind
+headstart    answers the probe in what then becomes the first parent
 warmup       loads what runs will need, installs the patches, and plays the quick test play
 trials       the thorough self-check, which also finds a patch that does not fit
 testplay     plays one of plays/ apart from the user's settings

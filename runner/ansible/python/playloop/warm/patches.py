@@ -48,6 +48,7 @@ PATCHES = (
     Patch("keywords", "keywords.read_faster"),
     Patch("task-copies", "keywords.copy_faster"),
     Patch("plugin-search", "searches.remember_plugins"),
+    Patch("plugin-lists", "searches.remember_listings"),
     Patch("filter-search", "searches.remember_functions"),
     Patch("templates", "templates.install"),
     Patch("shelf", "shelf.install"),

@@ -8,6 +8,7 @@ import functools
 import os
 from typing import Any
 
+from ansible import constants as C
 from ansible.plugins import loader
 
 JINJA_LOADERS = (loader.filter_loader, loader.test_loader)
@@ -55,6 +56,40 @@ def remember_plugins() -> None:
         return found
 
     loader.PluginLoader.find_plugin_with_context = find_once
+
+
+def remember_listings() -> None:
+    _list_connections_once()
+    _note_lack_of_options()
+
+
+def _list_connections_once() -> None:
+    """Ansible lists them whenever it gathers a task's variables."""
+    _forget_with_ansible()
+    kind, list_all = loader.connection_loader, loader.connection_loader.all
+
+    def list_once(*args: Any, **kwargs: Any) -> Any:
+        if args or kwargs != {"path_only": True}:
+            return list_all(*args, **kwargs)
+        known = _found[kind]
+        if "paths" not in known:
+            known["paths"] = list(list_all(path_only=True))
+        return iter(known["paths"])
+
+    kind.all = list_once
+
+
+def _note_lack_of_options() -> None:
+    """Ansible parses a plugin's documentation until that has defined options, and some have none."""
+    define, without_options = loader.PluginLoader._load_config_defs, set()
+
+    def define_once(kind: Any, name: str, module: Any, path: str) -> None:
+        if (module, name) not in without_options:
+            define(kind, name, module, path)
+            if not C.config.has_configuration_definition(kind.type, name):
+                without_options.add((module, name))
+
+    loader.PluginLoader._load_config_defs = define_once
 
 
 def remember_functions() -> None:

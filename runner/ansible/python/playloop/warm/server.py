@@ -1,5 +1,7 @@
 """The parent: takes runs from the operator, forks one child for each, and ends what they leave behind.
 
+It warms up once the operator has sent a line of settings on the control socket.
+
 It sees none of a run's data. A request is one byte with six descriptors: the
 run's 0 to 3, a pipe from which the child reads its job, and a lifeline. The
 parent writes one byte to the lifeline before it forks. The operator shuts the
@@ -22,6 +24,8 @@ import time
 import traceback
 from typing import Any, NoReturn
 
+from playloop.warm import headstart
+
 CONTROL_FD = 3
 RUN_FDS = 4
 SIGN_OF_LIFE_SECONDS = 1.0
@@ -30,9 +34,14 @@ PR_SET_CHILD_SUBREAPER = 36
 prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 
-def main(settings: dict[str, Any]) -> None:
+def main(question: dict[str, Any] | None) -> None:
     control = socket.socket(fileno=os.dup(CONTROL_FD))
+    if question:
+        headstart.answer_probe(question, control)
+    with control.makefile("rb") as orders:
+        settings = json.loads(orders.readline())
     try:
+        headstart.catch_up(settings["newEnv"])
         left_out = prepare(settings)
         become_subreaper()
         children()
