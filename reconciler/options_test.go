@@ -101,6 +101,9 @@ func TestAReasonAndRemovedConditions(t *testing.T) {
 
 	o.setSpec(w, fields{"reason": "two words"})
 	tc.Contains(t, o.Await(w, "Ready", metav1.ConditionFalse).Message, `the reason "two words" is not one word`)
+
+	o.setSpec(w, fields{"reason": strings.Repeat("A", 1001)})
+	tc.Contains(t, o.Await(w, "Ready", metav1.ConditionFalse).Message, `AAA" is not one word`)
 }
 
 func TestAPendingStepPollsWhateverAnEarlierOneAskedFor(t *testing.T) {

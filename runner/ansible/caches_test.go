@@ -201,6 +201,21 @@ class StrategyModule(linear.StrategyModule):
 	tc.Equal(t, run(t, open(t.Context(), t, ansible.Config{Dir: dir}).Playbook("play.yml"), runner.Request{}).Tasks(), []string{"Played: ok"})
 }
 
+func TestARunThatGrowsCollectsItsGarbageAsOftenAsAnsibleDoes(t *testing.T) {
+	t.Parallel()
+	got := run(t, role(t, `
+- set_fact: {big: "{{ 'x' * size }}"}
+  vars: {size: 50000000}
+- set_stats: {data: {threshold: "{{ lookup('threshold') }}"}}
+`, "lookup_plugins/threshold.py", `
+import gc
+from ansible.plugins.lookup import LookupBase
+class LookupModule(LookupBase):
+    def run(self, *_, **__): return [f"is {gc.get_threshold()[0]}"]
+`), runner.Request{})
+	tc.Equal[any](t, got.Outputs["threshold"], "is "+python(t, "import gc; print(gc.get_threshold()[0])"))
+}
+
 func TestTheWarmEngineServesWhateverPathLeadsToThePython(t *testing.T) {
 	t.Parallel()
 	interpreter := python(t, "import sys; print(sys.executable)")

@@ -28,4 +28,5 @@ shelf        keeps compiled templates and modules from run to run
 keywords     reads and copies the keywords of tasks faster
 copies       spares a run deep copies of strings, and of all variables
 stack        finds the caller of a deprecated function faster
+garbage      collects seldom while a run is small
 """

@@ -55,6 +55,7 @@ PATCHES = (
     Patch("tasks", "tasks.install"),
     Patch("results", "results.install"),
     Patch("object-data", "data.install"),
+    Patch("garbage", "garbage.install"),
     Patch("parser", "child.build_parser_once"),
 )
 

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 from ansible.plugins import loader, strategy
 from ansible.utils.display import Display
 
-from playloop.warm import k8s, plugins, results, searches, vouched
+from playloop.warm import garbage, k8s, plugins, results, searches, vouched
 from playloop.warm.adapter import adapter
 
 # What these find is not run in the task's process.
@@ -48,6 +48,7 @@ class InlineWorker:
         self.postponed: list[Callable[[], None]] = []
 
     def start(self) -> None:
+        garbage.check()
         job, original = self._job, self._job.task
         job.task = original.copy(exclude_parent=True, exclude_tasks=True)
         job.task._parent = original._parent

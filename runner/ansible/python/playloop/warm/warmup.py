@@ -54,6 +54,5 @@ def _share_memory_with_forks() -> None:
     gc.collect()
     gc.freeze()  # or a child's collector would touch, and so copy, every page
     gc.enable()
-    gc.set_threshold(10_000)  # most of what a run makes lives to its end, so to look every 700 objects finds little
     with contextlib.suppress(AttributeError):  # glibc has it
         ctypes.CDLL(None).malloc_trim(0)
