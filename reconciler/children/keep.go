@@ -203,7 +203,8 @@ func countMost(leftOut []*candidate, named int, f facts) string {
 
 func nothingTouched(c *candidate, f facts) keep {
 	if touchedNothing(f.run) && !c.isMeantToGo() {
-		return keep{why: "the run touched no object other than to delete it, and may have skipped its work", advice: sayThatYouMeanIt}
+		const why = "the run touched no object except to delete it, and may have skipped its work"
+		return keep{why: why, advice: sayThatYouMeanIt}
 	}
 	return keep{}
 }

@@ -11,7 +11,7 @@ import (
 const headStartLimit = time.Minute
 
 // headStart keeps the Python that has answered the probe, so that it can become the warm engine's first parent.
-// To read Ansible's settings a second time would take a seventh of the start-up.
+// To read Ansible's settings a second time would take a tenth of the start-up.
 type headStart struct {
 	process *parentProcess
 	expiry  *time.Timer

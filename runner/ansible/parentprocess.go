@@ -13,7 +13,8 @@ import (
 	"github.com/playloop-io/playloop/runner/internal/supervise"
 )
 
-// parentProcess is the Python that a parent lives in. It waits for [parentProcess.warmUp] before it loads more than Ansible's settings.
+// parentProcess is the Python that a parent lives in.
+// Until [parentProcess.warmUp], it loads no more than Ansible's settings.
 type parentProcess struct {
 	control *net.UnixConn
 	dir     string

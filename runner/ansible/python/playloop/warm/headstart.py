@@ -36,7 +36,9 @@ def answer_probe(question: dict[str, Any], control: socket.socket) -> None:
 
 def catch_up(new_env: list[str]) -> None:
     """Makes the settings what they would be, had the process started with these variables."""
-    os.environ.update(entry.split("=", 1) for entry in new_env)
+    for entry in new_env:
+        variable, _, value = entry.partition("=")
+        os.environ[variable] = value
 
     from ansible import constants as C
 

@@ -1,4 +1,4 @@
-"""Remembers within one run where plugins were found. Ansible searches the disk again for each task and each filter."""
+"""Remembers what was found out about plugins. Ansible searches the disk again for each task and each filter."""
 
 from __future__ import annotations
 
