@@ -38,7 +38,7 @@ func TestTheNextStartRemovesWhatAKilledOperatorLeft(t *testing.T) {
 	inARun := dying.operatorAsPID1(env)
 	dying.block(inARun)
 	idle := newScene(t)
-	beforeAnyRun := idle.operator(env)
+	beforeAnyRun := idle.operatorAsPID1(env)
 	idle.awaitLog(beforeAnyRun, "Starting workers")
 	kill(dying, inARun)
 	kill(idle, beforeAnyRun)
