@@ -51,8 +51,10 @@ type probeQuestion struct {
 }
 
 var (
-	// pipsScript is ansible-playbook as pip and conda write it. Any other may be a shim or a shell script.
-	pipsScript    = regexp.MustCompile(`(?s)^#!(/\S*/python[\d.]*)\n.*\nfrom ansible\.cli\.playbook import main\n`)
+	// pipsScript is ansible-playbook as pip and conda write it: it names its Python in the first line, or has sh
+	// start it, as a long path needs. Any other may be a shim or a script that does more.
+	pipsScript = regexp.MustCompile(`(?s)^#!(?:/bin/sh\n'''exec' )?(/\S*/python[\d.]*)(?: "\$0" "\$@")?\n` +
+		`.*\nfrom ansible\.cli\.playbook import main\n`)
 	versionReport = regexp.MustCompile(`(?s)\[core 2\.(\d+).*python version = [^\n]*\((/[^\n]*)\)\n`)
 )
 
